@@ -1,0 +1,162 @@
+package dedup
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// BackupVersion is the version of the backup format that this build writes.
+// docs/stored-data.md describes it.
+const BackupVersion = 1
+
+const backupMagic = "bonafide-backup %d\n"
+
+// entry is one frame of a backup: an event, a setting, or the end.
+type entry struct {
+	_ struct{} `cbor:",toarray"`
+
+	Event   *Event
+	Vault   Vault
+	Payload []byte
+
+	Setting string
+	Value   []byte
+
+	// Sum is the SHA-256 of every byte before this frame, which is the last.
+	Sum []byte
+}
+
+// BackupInfo describes a backup.
+type BackupInfo struct {
+	Events  int `json:"events"`
+	Pending int `json:"pending"`
+	// Damaged counts events whose payload was already unreadable in the store.
+	Damaged int `json:"damaged"`
+
+	sum    []byte
+	keyIDs map[string]bool
+}
+
+// Backup writes every event that is stored when it starts, each as it stands
+// when its turn comes. What is encrypted stays so.
+func (l *Ledger) Backup(ctx context.Context, to io.Writer) error {
+	_, head, err := l.Store.Census(ctx)
+	if err != nil {
+		return err
+	}
+	settings, err := l.Store.Settings(ctx, "")
+	if err != nil {
+		return err
+	}
+	delete(settings, restoringSetting)
+
+	sum := sha256.New()
+	out := bufio.NewWriterSize(to, 64<<10)
+	summed := io.MultiWriter(out, sum)
+	// A bufio.Writer keeps its first error, so Flush reports any that is skipped here.
+	write := func(e entry) error {
+		frame := Encode(&e)
+		_, _ = summed.Write(binary.BigEndian.AppendUint32(nil, uint32(len(frame))))
+		_, err := summed.Write(frame)
+		return err
+	}
+	_, _ = fmt.Fprintf(summed, backupMagic, BackupVersion)
+	for name, value := range settings {
+		_ = write(entry{Setting: name, Value: value})
+	}
+	err = l.EachWithPayload(ctx, Query{Before: head + 1}, func(e *Event, sealed []byte) error {
+		if e.Payload == PayloadHeld {
+			switch _, err := l.Message(ctx, e, sealed); {
+			case errors.Is(err, ErrGone):
+				e.discard("")
+				e.strip(PayloadPruned)
+			case errors.Is(err, ErrDamaged):
+				e.Payload = PayloadDamaged
+			case err != nil:
+				return err
+			}
+		}
+		return write(entry{Event: e, Vault: e.Vault, Payload: sealed})
+	})
+	if err != nil {
+		return err
+	}
+	_ = write(entry{Sum: sum.Sum(nil)})
+	return out.Flush()
+}
+
+// CheckBackup reads a backup to its end, and fails unless it is whole.
+func CheckBackup(from io.Reader) (BackupInfo, error) {
+	return readBackup(from, func(*entry) error { return nil })
+}
+
+func readBackup(from io.Reader, visit func(*entry) error) (BackupInfo, error) {
+	info := BackupInfo{keyIDs: map[string]bool{}}
+	sum := sha256.New()
+	buffered := bufio.NewReaderSize(from, 64<<10)
+	firstLine, _ := buffered.ReadSlice('\n')
+	var version int
+	if _, err := fmt.Sscanf(string(firstLine), backupMagic, &version); err != nil {
+		return info, errors.New("this is not a backup; make one with: caddy bonafide backup FILE (an export is read by replay --file)")
+	}
+	if err := CheckFormat("the backup", version, BackupVersion); err != nil {
+		return info, err
+	}
+	sum.Write(firstLine)
+	in := io.TeeReader(buffered, sum)
+
+	var frame bytes.Buffer
+	for {
+		soFar := sum.Sum(nil)
+		var (
+			size uint32
+			e    entry
+		)
+		frame.Reset()
+		err := binary.Read(in, binary.BigEndian, &size)
+		if err == nil {
+			// The buffer grows with the bytes that are there, not with a damaged size.
+			_, err = io.CopyN(&frame, in, int64(size))
+		}
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return info, fmt.Errorf("the backup is truncated after %d events; copy it again, or use another", info.Events)
+		}
+		if err == nil {
+			err = Decode(frame.Bytes(), &e)
+		}
+		if err != nil {
+			return info, fmt.Errorf("the backup cannot be read after %d events: %w", info.Events, err)
+		}
+		if e.Sum != nil {
+			if _, err := buffered.Peek(1); !bytes.Equal(e.Sum, soFar) || err == nil {
+				return info, errors.New("the backup fails its checksum; copy it again, or use another")
+			}
+			info.sum = e.Sum
+			return info, nil
+		}
+		info.count(e.Event)
+		if err := visit(&e); err != nil {
+			return info, err
+		}
+	}
+}
+
+func (info *BackupInfo) count(e *Event) {
+	if e == nil {
+		return
+	}
+	info.Events++
+	info.keyIDs[e.KeyID] = true
+	if e.State() == Pending {
+		info.Pending++
+	}
+	if e.Payload == PayloadDamaged {
+		info.Damaged++
+	}
+}

@@ -1,0 +1,229 @@
+package badgerstore
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+)
+
+const blockSeqs = 256
+
+// block gives the class number of 256 consecutive seqs, 0 where there is no
+// event. A published block is never changed, only replaced.
+type block struct {
+	_ struct{} `cbor:",toarray"`
+
+	// Earliest and Latest bound the events' ReceivedAt.
+	Earliest, Latest dedup.Time
+	Classes          [blockSeqs]uint32
+}
+
+// catalog is the class of every event, in memory: four bytes each. It stands in
+// for indexes by state, type, endpoint, signer and time, and for the queues.
+// Indexes would cost several keys an event, and each state change would leave a
+// tombstone for every later scan to step over.
+type catalog struct {
+	classes []dedup.Class // by number; 0 is unused
+	counts  []int
+	numbers map[string]uint32 // by encoded class
+	blocks  []*block
+	head    uint64
+}
+
+func newCatalog() catalog {
+	return catalog{classes: make([]dedup.Class, 1), counts: make([]int, 1), numbers: map[string]uint32{}}
+}
+
+func (c *catalog) block(number uint64) *block {
+	if number >= uint64(len(c.blocks)) {
+		return nil
+	}
+	return c.blocks[number]
+}
+
+func (c *catalog) classOf(seq uint64) uint32 {
+	if b := c.block(seq / blockSeqs); b != nil {
+		return b.Classes[seq%blockSeqs]
+	}
+	return 0
+}
+
+// filter selects events by what the catalog knows of them.
+type filter struct {
+	class        func(*dedup.Class) bool
+	since, until dedup.Time
+	verdicts     []bool // of class, by class number, as far as it has been asked
+}
+
+func (c *catalog) admits(f *filter, class uint32) bool {
+	for n := len(f.verdicts); n <= int(class); n++ {
+		f.verdicts = append(f.verdicts, n > 0 && (f.class == nil || f.class(&c.classes[n])))
+	}
+	return f.verdicts[class]
+}
+
+// next returns the first seq that f may select, going from from to to, both
+// included, in the direction that backward gives; 0 if there is none.
+func (c *catalog) next(f *filter, from, to uint64, backward bool) uint64 {
+	step, seq, end := int64(1), int64(from), int64(to)
+	if backward {
+		step = -1
+	}
+	for ; (end-seq)*step >= 0; seq += step {
+		b := c.block(uint64(seq) / blockSeqs)
+		if b == nil || b.Latest < f.since || (f.until != 0 && b.Earliest >= f.until) {
+			if seq |= blockSeqs - 1; backward {
+				seq -= blockSeqs - 1
+			}
+		} else if c.admits(f, b.Classes[seq%blockSeqs]) {
+			return uint64(seq)
+		}
+	}
+	return 0
+}
+
+// revision is a batch's changes to the catalog, kept apart until they are durable.
+type revision struct {
+	catalog *catalog
+	classes []dedup.Class
+	numbers map[string]uint32
+	blocks  map[uint64]*block
+	head    uint64
+}
+
+func (c *catalog) revise() *revision {
+	return &revision{catalog: c, numbers: map[string]uint32{}, blocks: map[uint64]*block{}, head: c.head}
+}
+
+// file sets the class of seq to that of e, or clears it if e is nil.
+func (r *revision) file(seq uint64, e *dedup.Event) {
+	var number uint32
+	if e != nil {
+		number = r.number(e.Class())
+	}
+	b := r.blocks[seq/blockSeqs]
+	if b == nil {
+		b = new(block)
+		if old := r.catalog.block(seq / blockSeqs); old != nil {
+			if *b = *old; e != nil && old.Classes[seq%blockSeqs] == number {
+				return
+			}
+		}
+		r.blocks[seq/blockSeqs] = b
+	}
+	b.Classes[seq%blockSeqs] = number
+	if e != nil && e.ReceivedAt != 0 {
+		if b.Earliest == 0 || e.ReceivedAt < b.Earliest {
+			b.Earliest = e.ReceivedAt
+		}
+		b.Latest = max(b.Latest, e.ReceivedAt)
+	}
+}
+
+func (r *revision) number(class dedup.Class) uint32 {
+	encoded := dedup.Encode(&class)
+	number := max(r.catalog.numbers[string(encoded)], r.numbers[string(encoded)])
+	if number == 0 {
+		number = uint32(len(r.catalog.classes) + len(r.classes))
+		r.classes, r.numbers[string(encoded)] = append(r.classes, class), number
+	}
+	return number
+}
+
+func (r *revision) save(w *writer) {
+	for encoded, number := range r.numbers {
+		w.set(numberKey(tableClass, uint64(number)), []byte(encoded))
+	}
+	for number, b := range r.blocks {
+		if b.Classes == [blockSeqs]uint32{} {
+			r.blocks[number] = nil
+			w.delete(numberKey(tableBlock, number))
+		} else {
+			w.set(numberKey(tableBlock, number), dedup.Encode(b))
+		}
+	}
+}
+
+func (r *revision) publish() {
+	c := r.catalog
+	c.head = r.head
+	c.classes, c.counts = append(c.classes, r.classes...), append(c.counts, make([]int, len(r.classes))...)
+	for encoded, number := range r.numbers {
+		c.numbers[encoded] = number
+	}
+	for number, b := range r.blocks {
+		for uint64(len(c.blocks)) <= number {
+			c.blocks = append(c.blocks, nil)
+		}
+		c.tally(c.blocks[number], -1)
+		c.tally(b, +1)
+		c.blocks[number] = b
+	}
+}
+
+func (c *catalog) tally(b *block, sign int) {
+	if b != nil {
+		for _, class := range &b.Classes {
+			c.counts[class] += sign
+		}
+	}
+}
+
+// loadCatalog reads the saved catalog. Its error may be [dedup.ErrDamaged].
+func (r reader) loadCatalog(c *catalog) error {
+	loaded := c.revise()
+	err := r.scan([]byte{tableClass}, nil, func(key, value []byte) error {
+		var class dedup.Class
+		if err := dedup.Decode(value, &class); err != nil {
+			return err
+		}
+		if uint64(loaded.number(class)) != lastNumber(key) {
+			return fmt.Errorf("%w: a class is missing from the catalog", dedup.ErrDamaged)
+		}
+		return nil
+	})
+	err = errors.Join(err, r.scan([]byte{tableBlock}, nil, func(key, value []byte) error {
+		b := new(block)
+		if err := dedup.Decode(value, b); err != nil {
+			return err
+		}
+		for i, class := range &b.Classes {
+			if int(class) > len(loaded.classes) {
+				return fmt.Errorf("%w: a class is missing from the catalog", dedup.ErrDamaged)
+			}
+			if class != 0 {
+				loaded.head = lastNumber(key)*blockSeqs + uint64(i)
+			}
+		}
+		loaded.blocks[lastNumber(key)] = b
+		return nil
+	}))
+	if err == nil {
+		loaded.publish()
+	}
+	return err
+}
+
+// rebuildCatalog makes the catalog again from the events' own records.
+func (s *Store) rebuildCatalog() error {
+	rebuilt := s.catalog.revise()
+	err := s.read(func(r reader) error {
+		return r.scan([]byte{tableEvent}, nil, func(key, value []byte) error {
+			if e := new(dedup.Event); dedup.Decode(value, e) == nil {
+				rebuilt.file(e.Seq, e)
+				rebuilt.head = e.Seq
+			} else {
+				s.damage.report("an event's record is unreadable")
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	// Nothing is saved: the next open finds the same damage and rebuilds again,
+	// and a damaged store takes no new events.
+	rebuilt.publish()
+	return nil
+}

@@ -1,0 +1,55 @@
+package badgerstore
+
+import (
+	"encoding/binary"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+)
+
+// Each key starts with one of these. No key holds personal data but the hash of
+// an external id, and erasure drops those keys whole.
+const (
+	tableBlock    = 'b' // block number → the classes of 256 events
+	tableClass    = 'c' // class number → dedup.Class
+	tableEvent    = 'e' // seq → dedup.Event
+	tableID       = 'i' // endpoint, id → seq
+	tableVault    = 'k' // seq → dedup.Vault; always small, so never in the value log
+	tableMeta     = 'm' // name → number
+	tableEnvelope = 'n' // envelope, createdAt, seq → nothing
+	tablePayload  = 'p' // seq → sealed message
+	tableSetting  = 's' // name → value
+	tableToPurge  = 't' // seq → the external id hash of an erased event not yet purged
+	tableExternal = 'x' // external id hash, seq → nothing
+)
+
+var (
+	formatKey = []byte{tableMeta, 'f'}
+	// headKey keeps the highest seq when the event that had it is forgotten.
+	headKey = []byte{tableMeta, 'h'}
+)
+
+func numberKey(table byte, n uint64) []byte {
+	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 9), table), n)
+}
+
+// lastNumber reads the number that ends a key.
+func lastNumber(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
+
+func idKey(key dedup.Key) []byte {
+	return []byte(string(rune(tableID)) + key.Endpoint + "\x00" + key.ID)
+}
+
+func settingKey(name string) []byte { return append([]byte{tableSetting}, name...) }
+
+func envelopePrefix(envelope string) []byte {
+	key := append(make([]byte, 0, len(envelope)+19), tableEnvelope)
+	return append(binary.BigEndian.AppendUint16(key, uint16(len(envelope))), envelope...)
+}
+
+func envelopeKey(envelope string, createdAt dedup.Time, seq uint64) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(envelopePrefix(envelope), uint64(createdAt)), seq)
+}
+
+func externalKey(index []byte, seq uint64) []byte {
+	return binary.BigEndian.AppendUint64(append(append(make([]byte, 0, len(index)+9), tableExternal), index...), seq)
+}

@@ -1,0 +1,137 @@
+package badgerstore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/batch"
+)
+
+// purgeBatch bounds the events of one pass, since Badger compares every key that
+// it rewrites with every prefix, and writes wait meanwhile.
+const purgeBatch = 256
+
+// Purge implements [dedup.Store]. A deleted value stays in Badger's tables
+// until a compaction happens to meet it; only DropPrefix rewrites them all.
+func (s *Store) Purge(ctx context.Context) error {
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	for ctx.Err() == nil {
+		var secrets, markers [][]byte
+		err := s.read(func(r reader) error {
+			return r.scan([]byte{tableToPurge}, nil, func(key, index []byte) error {
+				markers = append(markers, bytes.Clone(key))
+				if secrets = append(secrets, numberKey(tableVault, lastNumber(key))); len(index) > 0 {
+					secrets = append(secrets, externalKey(index, lastNumber(key)))
+				}
+				if len(markers) == purgeBatch {
+					return errStop
+				}
+				return nil
+			})
+		})
+		if err != nil || len(markers) == 0 {
+			return err
+		}
+		// The markers go last, so that a purge cut short by a crash is taken up again.
+		if err := s.destroy(secrets, markers); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// destroy removes every version of each group of keys from every file, a group at a time.
+func (s *Store) destroy(groups ...[][]byte) error {
+	if s.salvage != nil {
+		return s.salvage
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	for _, keys := range groups {
+		// DropPrefix skips a prefix that has no live key.
+		err := s.writeLocked(func(w *writer) error {
+			for _, key := range keys {
+				w.set(append(slices.Clip(key), 0xff), nil)
+			}
+			return nil
+		}, func() {})
+		if err == nil {
+			err = s.drop(keys)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) drop(keys [][]byte) (err error) {
+	defer recoverDamage(&err)
+	// A reader would keep the old files on disk.
+	s.open.Lock()
+	defer s.open.Unlock()
+	if err := s.db.DropPrefix(keys...); err != nil {
+		return err
+	}
+	// DropPrefix reports success even if its last compaction failed.
+	txn := s.db.NewTransactionAt(s.version, false)
+	defer txn.Discard()
+	it := txn.NewIterator(badger.IteratorOptions{AllVersions: true})
+	defer it.Close()
+	for _, key := range keys {
+		if it.Seek(key); it.ValidForPrefix(key) {
+			return fmt.Errorf("badger left a key of table %q in place", key[0])
+		}
+	}
+	return s.dir.folder.Sync()
+}
+
+// Reclaim implements [dedup.Store]. Under steady traffic, compaction learns
+// which values are dead by itself. After a large prune it is made to.
+func (s *Store) Reclaim(ctx context.Context, freed int64) (err error) {
+	defer recoverDamage(&err)
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	if s.closed {
+		return batch.ErrClosed
+	}
+	if s.salvage != nil {
+		return nil
+	}
+	if s.freed += freed; s.freed > max(1<<20, s.dir.size()/8) {
+		s.discardOldVersions()
+		// Dropping a key is the one way to have the memtable flushed.
+		if err := s.destroy([][]byte{{tableMeta, 0}}); err != nil {
+			return err
+		}
+		if err := s.db.Flatten(1); err != nil {
+			return err
+		}
+		s.freed = 0
+	}
+	for err == nil && ctx.Err() == nil {
+		if err = s.dir.require(floorBytes, 0); err == nil {
+			err = s.collect()
+		}
+	}
+	if errors.Is(err, badger.ErrNoRewrite) {
+		return nil
+	}
+	return err
+}
+
+// collect rewrites one value-log file that is mostly dead.
+func (s *Store) collect() error {
+	s.collecting.Lock()
+	defer s.collecting.Unlock()
+	s.touch()
+	// The file is deleted only when the iterators that are open now have closed.
+	defer s.discardOldVersions()
+	return s.db.RunValueLogGC(0.5)
+}

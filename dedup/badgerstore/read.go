@@ -1,0 +1,150 @@
+package badgerstore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/batch"
+)
+
+// reader is a view of the store at one durable version.
+type reader struct {
+	store *Store
+	txn   *badger.Txn
+	head  uint64
+	// locked is true if the catalog may be read without taking store.mu.
+	locked bool
+}
+
+// read runs view on the latest durable version.
+func (s *Store) read(view func(reader) error) error { return s.view(false, view) }
+
+// view is read, and if locked, keeps the catalog and the queues at that version meanwhile.
+func (s *Store) view(locked bool, view func(reader) error) (err error) {
+	defer recoverDamage(&err)
+	s.open.RLock()
+	defer s.open.RUnlock()
+	if s.closed {
+		return batch.ErrClosed
+	}
+	s.mu.Lock()
+	r := reader{store: s, txn: s.db.NewTransactionAt(s.version, false), head: s.catalog.head, locked: locked}
+	if locked {
+		defer s.mu.Unlock()
+	} else {
+		s.mu.Unlock()
+	}
+	defer r.txn.Discard()
+	return view(r)
+}
+
+func (r reader) withCatalog(use func(*catalog)) {
+	if !r.locked {
+		r.store.mu.Lock()
+		defer r.store.mu.Unlock()
+	}
+	use(&r.store.catalog)
+}
+
+func decodeInto[T any](record *T) func([]byte) error {
+	return func(data []byte) error { return dedup.Decode(data, record) }
+}
+
+// record passes the value of key to use, which must not keep it.
+func (r reader) record(key []byte, use func([]byte) error) (found bool, err error) {
+	item, err := r.txn.Get(key)
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, item.Value(use)
+}
+
+var errStop = errors.New("stop scanning")
+
+// scan visits the keys under prefix, from from if that is not nil, until visit
+// returns an error. errStop ends the scan without one.
+func (r reader) scan(prefix, from []byte, visit func(key, value []byte) error) error {
+	it := r.txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
+	defer it.Close()
+	for it.Seek(from); it.Valid(); it.Next() {
+		item := it.Item()
+		err := item.Value(func(value []byte) error { return visit(item.Key(), value) })
+		if errors.Is(err, errStop) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// event returns the event at seq, a placeholder if it is damaged, or nil if there is none.
+func (r reader) event(seq uint64) (*dedup.Event, error) {
+	e := new(dedup.Event)
+	found, err := r.record(numberKey(tableEvent, seq), decodeInto(e))
+	if err != nil && !errors.Is(err, dedup.ErrDamaged) {
+		return nil, err
+	}
+	if err != nil || !found || e.Seq != seq {
+		e = nil
+		r.withCatalog(func(c *catalog) {
+			if class := c.classOf(seq); class != 0 {
+				e = c.classes[class].Placeholder(seq)
+			}
+		})
+		if e != nil {
+			r.store.damage.report("an event's record is unreadable; it is listed without an id")
+		}
+		return e, nil
+	}
+	if e.Payload == dedup.PayloadHeld || e.Payload == dedup.PayloadDamaged {
+		// A vault that is lost or damaged shows when the payload fails to open.
+		if _, err := r.record(numberKey(tableVault, seq), decodeInto(&e.Vault)); err != nil && !errors.Is(err, dedup.ErrDamaged) {
+			return nil, err
+		}
+	}
+	return e, nil
+}
+
+// find returns the event with a key, or nil.
+func (r reader) find(key dedup.Key) (*dedup.Event, error) {
+	var seq uint64
+	found, err := r.record(idKey(key), decodeInto(&seq))
+	if errors.Is(err, dedup.ErrDamaged) {
+		// To take the id for a new one repeats an event at worst.
+		r.store.damage.report("an id's entry is unreadable, so that event may be delivered twice")
+		return nil, nil
+	}
+	if !found || err != nil {
+		return nil, err
+	}
+	e, err := r.event(seq)
+	if e != nil && e.ID != "" && e.Key() != key {
+		return nil, nil
+	}
+	return e, err
+}
+
+// Payloads implements [dedup.Store].
+func (s *Store) Payloads(_ context.Context, seqs ...uint64) ([][]byte, error) {
+	s.touch()
+	payloads := make([][]byte, len(seqs))
+	return payloads, s.read(func(r reader) error {
+		for i, seq := range seqs {
+			_, err := r.record(numberKey(tablePayload, seq), func(value []byte) error {
+				payloads[i] = bytes.Clone(value)
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,101 @@
+package badgerstore
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/table"
+	"golang.org/x/sys/unix"
+)
+
+// residentFileBytes is how much mapped file memory, Caddy's binary included, sets off a trim.
+const residentFileBytes = 128 << 20
+
+// trimResident unmaps the pages of Badger's finished files. Badger keeps every
+// file mapped, so each page that it ever wrote or read would count as resident
+// for good. The pages stay in the kernel's cache, and come back on use.
+//
+// MADV_DONTNEED would zero any private memory that took the place of an unmapped
+// file, so only files that provably stay mapped throughout are touched.
+func (s *Store) trimResident() {
+	var total, resident, shared int
+	statm, _ := os.ReadFile("/proc/self/statm")
+	if _, err := fmt.Sscan(string(statm), &total, &resident, &shared); err != nil || shared*os.Getpagesize() < residentFileBytes {
+		return
+	}
+	dir, err := filepath.EvalSymlinks(s.dir.path)
+	if err != nil {
+		return
+	}
+	pinned := map[string]bool{}
+	collecting := !s.collecting.TryLock()
+	if !collecting {
+		// Only a collection unmaps a value log, and only the newest is ever remapped.
+		defer s.collecting.Unlock()
+		for _, name := range finishedLogs(dir) {
+			pinned[name] = true
+		}
+	}
+	_ = s.read(func(r reader) error {
+		// An iterator holds the tables that exist when it is made: at least those
+		// that exist both before and after.
+		before := map[uint64]bool{}
+		for _, t := range s.db.Tables() {
+			before[t.ID] = true
+		}
+		defer r.txn.NewIterator(badger.IteratorOptions{}).Close()
+		for _, t := range s.db.Tables() {
+			pinned[table.IDToFilename(t.ID)] = before[t.ID]
+		}
+		unmapPages(dir, pinned)
+		return nil
+	})
+}
+
+// finishedLogs returns the value-log files other than the one being written.
+func finishedLogs(dir string) (names []string) {
+	entries, _ := os.ReadDir(dir)
+	newest, newestNumber := "", -1
+	for _, entry := range entries {
+		digits, isLog := strings.CutSuffix(entry.Name(), ".vlog")
+		number, err := strconv.Atoi(digits)
+		if !isLog || err != nil {
+			continue
+		}
+		name := entry.Name()
+		if number > newestNumber {
+			name, newest, newestNumber = newest, name, number
+		}
+		if name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func unmapPages(dir string, pinned map[string]bool) {
+	maps, _ := os.ReadFile("/proc/self/maps")
+	for line := range strings.Lines(string(maps)) {
+		// 7f0000000000-7f0000400000 rw-s 00000000 fe:00 12345    /dir/000012.sst
+		// A read-only mapping is some other opener's check of the file, and is not pinned.
+		at := strings.IndexByte(line, '/')
+		if at < 0 || !strings.Contains(line[:at], " rw-s ") {
+			continue
+		}
+		if folder, name := filepath.Split(strings.TrimSuffix(line[at:], "\n")); folder != dir+"/" || !pinned[name] {
+			continue
+		}
+		first, rest, _ := strings.Cut(line, "-")
+		last, _, _ := strings.Cut(rest, " ")
+		start, startErr := strconv.ParseUint(first, 16, 64)
+		end, endErr := strconv.ParseUint(last, 16, 64)
+		if startErr == nil && endErr == nil {
+			_, _, _ = syscall.Syscall(unix.SYS_MADVISE, uintptr(start), uintptr(end-start), unix.MADV_DONTNEED)
+		}
+	}
+}

@@ -1,0 +1,326 @@
+// Package badgerstore is the default [dedup.Store]: a Badger directory that one
+// process holds. Claims and leases live in memory, since they end with the
+// process that had them.
+package badgerstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/batch"
+)
+
+const (
+	memTableBytes = 16 << 20
+	// Values from this size up go to the value log, and are not rewritten by compaction.
+	valueThreshold = 1 << 10
+	valueLogBytes  = 32 << 20
+	// batchWeight keeps a transaction under Badger's cap of 15% of a memtable.
+	batchWeight = 1 << 20
+)
+
+// Options configure [Open].
+type Options struct {
+	// Dir is created if need be.
+	Dir string
+	// MinFreeDisk returns the free space below which new events are refused.
+	MinFreeDisk func() int64
+	Log         *slog.Logger
+}
+
+// Store implements [dedup.Store].
+type Store struct {
+	db      *badger.DB
+	dir     *directory
+	damage  *damageLog
+	group   *batch.Group[*dedup.Change]
+	changed batch.Signal
+	// salvage, if set, is the damage that keeps the store from taking new events.
+	salvage error
+	broken  atomic.Pointer[error]
+
+	// Take locks in this order.
+	upkeep  sync.Mutex   // one purge or reclaim at a time
+	freed   int64        // bytes pruned since the last forced compaction
+	writing sync.Mutex   // one transaction at a time
+	open    sync.RWMutex // read-held for the life of each read transaction
+	closed  bool
+	mu      sync.Mutex // guards what follows; the writer may read version and catalog without it
+
+	// version is that of the last durable commit. Badger's own timestamps would
+	// make each new reader wait for the fsync in progress.
+	version  uint64
+	catalog  catalog
+	settings map[string][]byte
+	claims   map[dedup.Key]uint64
+	queues   map[dedup.Queue]*queue
+	token    uint64
+
+	collecting sync.Mutex // held while value-log files may be deleted
+	used       chan struct{}
+	stop       context.CancelFunc
+	background sync.WaitGroup
+}
+
+var _ dedup.Store = (*Store)(nil)
+
+// Exists reports whether dir holds a store.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, badger.ManifestFilename))
+	return err == nil
+}
+
+// Open opens or creates a store.
+func Open(o Options) (*Store, error) {
+	s, err := open(o)
+	if err != nil {
+		if strings.Contains(err.Error(), "Cannot acquire directory lock") {
+			err = errors.New("another process has it open; stop that one, or give this one another directory")
+		}
+		return nil, fmt.Errorf("store %s: %w", o.Dir, err)
+	}
+	return s, nil
+}
+
+func open(o Options) (_ *Store, err error) {
+	dir, err := openDirectory(o.Dir, o.MinFreeDisk)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{
+		dir: dir, damage: &damageLog{path: filepath.Join(o.Dir, damageFile), log: o.Log}, catalog: newCatalog(),
+		settings: map[string][]byte{}, claims: map[dedup.Key]uint64{}, queues: map[dedup.Queue]*queue{},
+		used: make(chan struct{}, 1),
+	}
+	defer func() {
+		if err != nil {
+			if s.db != nil {
+				_ = s.db.Close()
+			}
+			dir.close()
+		}
+	}()
+	defer recoverDamage(&err)
+
+	config := badger.DefaultOptions(o.Dir).
+		WithSyncWrites(true).WithDetectConflicts(false).WithMetricsEnabled(false).
+		WithLogger(logger{o.Log, s}).
+		WithMemTableSize(memTableBytes).WithNumMemtables(2).WithNumCompactors(2).
+		WithBaseTableSize(4 << 20).WithBaseLevelSize(64 << 20).
+		WithValueThreshold(valueThreshold).WithValueLogFileSize(valueLogBytes).
+		WithCompression(options.None).WithBlockCacheSize(0) // sealed bytes do not compress
+	if s.salvage, err = checkTables(config); err != nil {
+		return nil, err
+	}
+	if s.salvage != nil {
+		// Compacting a damaged table can panic where nothing can recover.
+		config = config.WithNumCompactors(0).WithNumLevelZeroTablesStall(1 << 20)
+	}
+	// A crash can leave an empty log file or two. Each fails one Open, which repairs it.
+	for range 3 {
+		if s.db, err = badger.OpenManaged(config); err == nil || !strings.Contains(err.Error(), "Create a new file") {
+			break
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.version = s.db.MaxVersion()
+	if err := s.load(); err != nil {
+		return nil, err
+	}
+
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop, s.group = stop, batch.NewGroup(batchWeight, (*dedup.Change).Weight, s.commit)
+	s.background.Go(func() { s.tend(ctx) })
+	return s, nil
+}
+
+func (s *Store) load() error {
+	var format, head uint64
+	err := s.read(func(r reader) error {
+		if _, err := r.record(formatKey, decodeInto(&format)); err != nil {
+			return err
+		}
+		if err := dedup.CheckFormat("it", int(format), dedup.FormatVersion); err != nil {
+			return err
+		}
+		_, _ = r.record(headKey, decodeInto(&head)) // if damaged, the witness serves
+		err := r.scan([]byte{tableSetting}, nil, func(key, value []byte) error {
+			s.settings[string(key[1:])] = append([]byte(nil), value...)
+			return nil
+		})
+		return errors.Join(err, r.loadCatalog(&s.catalog))
+	})
+	if errors.Is(err, dedup.ErrDamaged) {
+		s.salvage, s.catalog = salvageError(err), newCatalog()
+		err = s.rebuildCatalog()
+	}
+	if err != nil {
+		return err
+	}
+	s.catalog.head = max(s.catalog.head, head)
+	if witnessed := s.dir.witnessed(); witnessed > s.catalog.head {
+		s.damage.report(fmt.Sprintf("the last %d events stored before this start are missing, as a log file was cut short; find them with: caddy bonafide account reconcile",
+			witnessed-s.catalog.head))
+		s.catalog.head = witnessed
+	}
+	if s.salvage != nil {
+		s.damage.log.Error("the store takes no new events", "error", s.salvage)
+	}
+	return s.write(func(w *writer) error {
+		format := uint64(dedup.FormatVersion)
+		w.set(formatKey, dedup.Encode(&format))
+		w.set(headKey, dedup.Encode(&s.catalog.head))
+		return nil
+	}, func() {})
+}
+
+// tend does the chores that follow use, and sleeps while there is none.
+func (s *Store) tend(ctx context.Context) {
+	var discardedAt time.Time
+	for busyUntil := time.Now(); ; {
+		used, tick := s.used, time.After(50*time.Millisecond)
+		if time.Now().After(busyUntil) {
+			tick = nil
+		} else {
+			used = nil
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-used:
+			busyUntil = time.Now().Add(10 * time.Second) // compactions outlast the writes that cause them
+		case <-tick:
+			if len(s.used) > 0 {
+				<-s.used
+				busyUntil = time.Now().Add(10 * time.Second)
+			}
+		}
+		if time.Since(discardedAt) > time.Second {
+			s.discardOldVersions()
+			discardedAt = time.Now()
+		}
+		s.trimResident()
+	}
+}
+
+func (s *Store) touch() {
+	select {
+	case s.used <- struct{}{}:
+	default:
+	}
+}
+
+// discardOldVersions waits out the current readers, then lets compaction drop
+// what only they could have seen.
+func (s *Store) discardOldVersions() {
+	s.open.Lock()
+	defer s.open.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.db.SetDiscardTs(s.version)
+}
+
+// Census implements [dedup.Store].
+func (s *Store) Census(context.Context) ([]dedup.Count, uint64, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var counts []dedup.Count
+	for number, events := range s.catalog.counts {
+		if number > 0 && events > 0 {
+			counts = append(counts, dedup.Count{Class: s.catalog.classes[number], Events: events})
+		}
+	}
+	return counts, s.catalog.head, nil
+}
+
+// Settings implements [dedup.Store].
+func (s *Store) Settings(_ context.Context, prefix string) (map[string][]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	settings := maps.Clone(s.settings)
+	maps.DeleteFunc(settings, func(name string, _ []byte) bool { return !strings.HasPrefix(name, prefix) })
+	return settings, nil
+}
+
+// Changed implements [dedup.Store].
+func (s *Store) Changed() <-chan struct{} { return s.changed.Next() }
+
+// Health implements [dedup.Store].
+func (s *Store) Health(context.Context) dedup.Health {
+	return dedup.Health{
+		Size: s.dir.size(), Free: s.dir.freeBytes(0), Reserve: s.dir.reserve(),
+		Refusing: s.admit(), Broken: s.broken.Load() != nil, Damage: s.damage.list(),
+	}
+}
+
+// admit returns why a new event cannot be stored, if it cannot.
+func (s *Store) admit() error {
+	if broken := s.broken.Load(); broken != nil {
+		return *broken
+	}
+	if s.salvage != nil {
+		return s.salvage
+	}
+	return s.dir.require(s.dir.reserve(), freeMaxAge)
+}
+
+// Close implements [dedup.Store].
+func (s *Store) Close() error {
+	s.group.Close()
+	s.stop()
+	s.background.Wait()
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.open.Lock()
+	defer s.open.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	s.changed.Fire()
+	defer s.dir.close()
+	if err := s.dir.require(2*memTableBytes, 0); err != nil {
+		// Closing writes a table through a memory map, which on a full disk kills
+		// the process. Every commit is in the log, and the next open replays it.
+		return fmt.Errorf("left unclosed, with nothing lost: %w", err)
+	}
+	return s.db.Close()
+}
+
+// logger passes on Badger's complaints, and not its chatter.
+type logger struct {
+	log   *slog.Logger
+	store *Store
+}
+
+func (l logger) Errorf(format string, args ...any) {
+	message := strings.TrimSpace(fmt.Sprintf(format, args...))
+	if strings.HasPrefix(message, "Error while curlf sync") {
+		// Badger only logs this, and would report the commit as durable.
+		l.store.fail(errors.New(message))
+	}
+	l.log.Error("badger: " + message)
+}
+
+func (l logger) Warningf(format string, args ...any) {
+	l.log.Warn("badger: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+func (logger) Infof(string, ...any)  {}
+func (logger) Debugf(string, ...any) {}

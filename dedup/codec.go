@@ -1,0 +1,49 @@
+package dedup
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+// FormatVersion is the version of the records that this build writes, in either store.
+const FormatVersion = 1
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	// Header values and paths are stored as received, which need not be UTF-8.
+	decoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode()
+)
+
+// Encode returns a record as stores keep it: CBOR, then a CRC-32C of that.
+func Encode[T any](record *T) []byte {
+	buffer := bytes.NewBuffer(make([]byte, 0, 256))
+	if err := cbor.MarshalToBuffer(record, buffer); err != nil {
+		panic(err) // records are plain data, which always encodes
+	}
+	return binary.BigEndian.AppendUint32(buffer.Bytes(), crc32.Checksum(buffer.Bytes(), castagnoli))
+}
+
+// Decode is the inverse of [Encode]. Its errors are [ErrDamaged]. The record
+// shares no memory with data.
+func Decode[T any](data []byte, record *T) error {
+	end := len(data) - crc32.Size
+	if end < 0 || crc32.Checksum(data[:end], castagnoli) != binary.BigEndian.Uint32(data[end:]) {
+		return fmt.Errorf("%w: a record fails its checksum", ErrDamaged)
+	}
+	if err := decoder.Unmarshal(data[:end], record); err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return nil
+}
+
+// CheckFormat refuses a store or a file that a newer build wrote.
+func CheckFormat(what string, found, known int) error {
+	if found > known {
+		return fmt.Errorf("%s has format version %d, and this build reads up to %d; use a newer build", what, found, known)
+	}
+	return nil
+}

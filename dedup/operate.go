@@ -1,0 +1,109 @@
+package dedup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// MinIDRetention is how long an id outlives its payload. Bona Fide's last retry
+// comes three days after the event.
+const MinIDRetention = 7 * 24 * time.Hour
+
+// Replay starts a new round of each event to its destinations, by Seq, and
+// returns the events for which it did.
+func (l *Ledger) Replay(ctx context.Context, events []*Event, destinations map[uint64][]string, now time.Time) ([]*Event, error) {
+	return l.editAll(ctx, events, func(e *Event) bool {
+		e.TouchedAt = At(now)
+		return e.replay(destinations[e.Seq], At(now))
+	})
+}
+
+// Discard gives up on the selected events' unfinished deliveries, or only on
+// those to destination. It returns how many events that changed.
+func (l *Ledger) Discard(ctx context.Context, query Query, destination string, now time.Time) (int, error) {
+	selected := query.Class
+	query.Class = func(c *Class) bool { return !c.State.Finished() && (selected == nil || selected(c)) }
+	return l.editQuery(ctx, query, func(e *Event) bool {
+		e.TouchedAt = At(now)
+		return e.discard(destination)
+	})
+}
+
+// Expire fails, without an attempt, the deliveries of a queue that have waited
+// out retryFor, and calls failed for each. It is for a destination that is down,
+// where most are never attempted.
+func (l *Ledger) Expire(ctx context.Context, queue Queue, retryFor time.Duration, now time.Time, failed func(*Event)) error {
+	pause, err := l.Pause(ctx, queue)
+	if err != nil || pause.Paused() {
+		return err
+	}
+	overdue := func(e *Event) bool {
+		d := e.Delivery(queue.Destination)
+		if d == nil || d.State != Pending || pause.Running(d.Since, now) < retryFor {
+			return false
+		}
+		d.State, e.TouchedAt = Failed, At(now)
+		return true
+	}
+	for page, err := range l.Pages(ctx, Query{Class: queue.Waiting, Until: At(now.Add(-retryFor))}) {
+		if err == nil {
+			page, err = l.editAll(ctx, page, overdue)
+		}
+		if err != nil {
+			return err
+		}
+		for _, e := range page {
+			failed(e)
+		}
+	}
+	return nil
+}
+
+// Erase removes what some events say about anyone, cancels their deliveries,
+// and keeps their ids for ever. See [Store.Purge].
+func (l *Ledger) Erase(ctx context.Context, seqs []uint64, now time.Time) error {
+	for some := range slices.Chunk(seqs, pageEvents) {
+		_, err := l.editQuery(ctx, Query{Seqs: some}, func(e *Event) bool {
+			e.erase()
+			e.TouchedAt = At(now)
+			return true
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := l.Store.Purge(ctx); err != nil {
+		return fmt.Errorf("the events are marked erased, but their keys may still be on disk; run erase again: %w", err)
+	}
+	return nil
+}
+
+// Prune drops the payloads of events that finished over retention ago, and
+// their ids [MinIDRetention] later. It returns how many of each.
+func (l *Ledger) Prune(ctx context.Context, retention time.Duration, now time.Time) (payloads, ids int, err error) {
+	var freed int64
+	sweep := func(age time.Duration, to PayloadState, from func(PayloadState) bool) (int, error) {
+		cutoff := At(now.Add(-age))
+		query := Query{Until: cutoff, Class: func(c *Class) bool { return c.State.Finished() && from(c.Payload) }}
+		return l.editQuery(ctx, query, func(e *Event) bool {
+			if !e.State().Finished() || !from(e.Payload) || e.TouchedAt >= cutoff {
+				return false
+			}
+			if e.Payload == PayloadHeld {
+				freed += int64(e.Size)
+			}
+			e.strip(to)
+			return true
+		})
+	}
+	payloads, err = sweep(retention, PayloadPruned, func(p PayloadState) bool { return p == PayloadHeld || p == PayloadDamaged })
+	if err == nil {
+		ids, err = sweep(retention+MinIDRetention, Forgotten, func(p PayloadState) bool { return p == PayloadPruned })
+	}
+	if err == nil {
+		err = l.Store.Reclaim(ctx, freed)
+	}
+	return payloads, ids, err
+}

@@ -1,0 +1,105 @@
+package dedup
+
+import "bytes"
+
+// Write is the net effect of a batch on one event.
+type Write struct {
+	// Before is nil for a new event, and After for a forgotten one.
+	Before, After *Event
+	// Payload goes with a new vault.
+	Payload []byte
+}
+
+// Event returns the latest record that the write has.
+func (w *Write) Event() *Event {
+	if w.After != nil {
+		return w.After
+	}
+	return w.Before
+}
+
+// Vaults returns the vault that the write removes and the one that it adds; nil for none.
+func (w *Write) Vaults() (removed, added *Vault) {
+	if w.Before != nil && w.Before.Vault.Sealed != nil {
+		removed = &w.Before.Vault
+	}
+	if w.After != nil && w.After.Vault.Sealed != nil {
+		added = &w.After.Vault
+	}
+	if removed != nil && added != nil && bytes.Equal(removed.Sealed, added.Sealed) {
+		return nil, nil
+	}
+	return removed, added
+}
+
+// Rescheduled calls visit for each delivery that the write puts in its queue,
+// moves within it, or takes out, which it shows by a state other than [Pending].
+func (w *Write) Rescheduled(visit func(*Delivery)) {
+	if w.After == nil {
+		return // only finished events are forgotten
+	}
+	for i := range w.After.Deliveries {
+		after, before := &w.After.Deliveries[i], &Delivery{}
+		if w.Before != nil && w.Before.Delivery(after.Destination) != nil {
+			before = w.Before.Delivery(after.Destination)
+		}
+		was, is := before.State == Pending, after.State == Pending
+		if was != is || (is && before.Turn != after.Turn) {
+			visit(after)
+		}
+	}
+}
+
+// Plan runs a batch of changes in order, each seeing the effect of the earlier
+// ones, and returns what a store must write. load returns a change's event as
+// stored before the batch, or nil. head is the highest Seq so far, and is advanced.
+func Plan(changes []*Change, head *uint64, load func(*Change) (*Event, error)) ([]*Write, error) {
+	type identity struct {
+		key Key
+		seq uint64 // only for a damaged record, which has no id
+	}
+	seen := make(map[identity]*Write, len(changes))
+	writes := make([]*Write, 0, len(changes))
+	for _, change := range changes {
+		if change.Edit == nil || change.HoldLost {
+			continue
+		}
+		who := identity{key: change.Key}
+		if change.Key.ID == "" {
+			who.seq = change.Seq
+		}
+		write, written := seen[who]
+		if !written {
+			stored, err := load(change)
+			if err != nil {
+				return nil, err
+			}
+			write = &Write{Before: stored, After: stored}
+		}
+		current := write.After
+		if change.Seq != 0 && (current == nil || current.Seq != change.Seq) {
+			continue
+		}
+		next := change.Edit(current.Clone())
+		if next == nil {
+			continue
+		}
+		if current == nil {
+			*head = max(*head+1, next.Seq)
+			next.Seq = *head
+		}
+		if _, added := (&Write{Before: current, After: next}).Vaults(); added != nil {
+			write.Payload = change.Payload
+		}
+		write.After = next
+		if !written {
+			seen[who], writes = write, append(writes, write)
+		}
+	}
+	for _, write := range writes {
+		if write.After.Payload == Forgotten {
+			write.After = nil
+		}
+	}
+	return writes, nil
+}

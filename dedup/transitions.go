@@ -1,0 +1,167 @@
+package dedup
+
+import "slices"
+
+// This file is the state machine drawn in docs/architecture.md. Nothing in it
+// reads a clock, a key or a store.
+
+const keptAttempts = 6
+
+// Verdict is what became of an arrival.
+type Verdict int
+
+// The verdicts.
+const (
+	// Scheduled: a delivery was created or revived.
+	Scheduled Verdict = iota
+	// Waiting: a duplicate whose deliveries were already under way.
+	Waiting
+	// Filtered: stored, but no destination takes it.
+	Filtered
+	// Done: a duplicate of a delivered or erased event.
+	Done
+)
+
+// Result is an attempt and what should follow it.
+type Result struct {
+	Attempt Attempt
+	// RetryAt is when to try again after a failure; zero gives up.
+	RetryAt Time
+	// Outage marks a failure that was not this event's own.
+	Outage bool
+}
+
+// DoneFor reports whether a duplicate bound for destinations must go nowhere.
+func (e *Event) DoneFor(destinations []string) bool {
+	if state := e.State(); state == Erased || state == Delivered {
+		return true
+	}
+	owed := func(name string) bool {
+		d := e.Delivery(name)
+		return d == nil || !d.Reached || d.State == Failed
+	}
+	return len(destinations) > 0 && !slices.ContainsFunc(destinations, owed)
+}
+
+// route gives the event a live delivery to each destination that has not had it.
+func (e *Event) route(destinations []string, now Time) Verdict {
+	if len(destinations) == 0 {
+		return Filtered
+	}
+	verdict := Waiting
+	for _, name := range destinations {
+		d := e.deliveryFor(name, destinations)
+		if d.State == Pending || (d.Reached && d.State != Failed) {
+			continue
+		}
+		d.begin(now, false)
+		verdict = Scheduled
+	}
+	return verdict
+}
+
+// deliveryFor returns the delivery to name, one of current, adding it if need be.
+// A failed pass-through delivery only waits for the sender's retry, so on an
+// endpoint that has become an inbox, the first new destination takes it over.
+func (e *Event) deliveryFor(name string, current []string) *Delivery {
+	if d := e.Delivery(name); d != nil {
+		return d
+	}
+	if d := e.Delivery(Site); d != nil && d.State == Failed && !d.Reached && !slices.Contains(current, Site) {
+		d.Destination = name
+		return d
+	}
+	e.Deliveries = append(e.Deliveries, Delivery{Destination: name})
+	return &e.Deliveries[len(e.Deliveries)-1]
+}
+
+func (d *Delivery) begin(now Time, replay bool) {
+	d.State, d.Replay, d.Since, d.Due, d.Failures = Pending, replay, now, 0, 0
+	d.Turn++
+}
+
+// settle records an attempt that began on the given turn.
+func (d *Delivery) settle(turn uint32, result Result) {
+	d.Tries++
+	result.Attempt.Number = d.Tries
+	kept := d.Attempts
+	if len(kept) >= keptAttempts {
+		kept = slices.Concat(kept[:1], kept[2:])
+	}
+	d.Attempts = append(slices.Clip(kept), result.Attempt)
+
+	succeeded := result.Attempt.Succeeded()
+	d.Reached = d.Reached || succeeded
+	switch {
+	case d.Turn != turn:
+		// A replay or a revival overtook this attempt, and is still owed.
+	case succeeded:
+		d.State = Delivered
+	case d.State != Pending:
+		// Discarded while in flight.
+	case result.RetryAt == 0:
+		d.State = Failed
+	default:
+		d.Due = result.RetryAt
+		d.Turn++
+		if !result.Outage {
+			d.Failures++
+		}
+	}
+}
+
+// forwarded records a pass-through attempt. The sender does the retrying, so a
+// failure is final, unless it crossed an operator's replay, which goes on.
+func (e *Event) forwarded(attempt Attempt) {
+	d := e.deliveryFor(Site, nil)
+	if d.State == Pending {
+		d.settle(d.Turn, Result{Attempt: attempt, RetryAt: max(d.Due, attempt.At)})
+		return
+	}
+	d.begin(attempt.At, false)
+	d.settle(d.Turn, Result{Attempt: attempt})
+}
+
+// replay starts a new round for each destination.
+func (e *Event) replay(destinations []string, now Time) bool {
+	if e.Payload != PayloadHeld || len(destinations) == 0 {
+		return false
+	}
+	for _, name := range destinations {
+		e.deliveryFor(name, destinations).begin(now, true)
+	}
+	return true
+}
+
+// discard gives up on the unfinished deliveries: all, or the one to destination.
+func (e *Event) discard(destination string) (changed bool) {
+	for i := range e.Deliveries {
+		d := &e.Deliveries[i]
+		if d.State.Finished() || (destination != "" && d.Destination != destination) {
+			continue
+		}
+		d.State, changed = Discarded, true
+		if d.Reached {
+			d.State = Delivered // only a replay was given up
+		}
+	}
+	return changed
+}
+
+// strip drops the payload and all that was sealed with it.
+func (e *Event) strip(to PayloadState) {
+	e.Payload, e.Vault, e.KeyID = to, Vault{}, ""
+	for i := range e.Deliveries {
+		attempts := slices.Clone(e.Deliveries[i].Attempts)
+		for j := range attempts {
+			attempts[j].Response = nil
+		}
+		e.Deliveries[i].Attempts = attempts
+	}
+}
+
+func (e *Event) erase() {
+	e.discard("")
+	e.strip(PayloadErased)
+	e.EnvelopeStatus, e.Size = "", 0
+}

@@ -1,0 +1,98 @@
+package signature
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+)
+
+const maxFileBytes = 1 << 20
+
+// Line is one line of a secret file: `<secret> [until <RFC 3339>] [# comment]`.
+type Line struct {
+	Secret  string // empty on a blank or comment line
+	Until   time.Time
+	Comment string // with its "#"
+}
+
+// String renders the line as it is saved, secret included.
+func (l Line) String() string {
+	text := l.Secret
+	if !l.Until.IsZero() {
+		text += " until " + l.Until.UTC().Format(time.RFC3339)
+	}
+	return strings.TrimSpace(text + " " + l.Comment)
+}
+
+// ParseLine splits a line without judging its secret.
+func ParseLine(text string) (Line, error) {
+	var line Line
+	if at := strings.IndexByte(text, '#'); at >= 0 {
+		text, line.Comment = text[:at], strings.TrimSpace(text[at:])
+	}
+	switch fields := strings.Fields(Trim(text)); {
+	case len(fields) == 0:
+	case len(fields) == 1:
+		line.Secret = fields[0]
+	case len(fields) == 3 && strings.EqualFold(fields[1], "until"):
+		until, err := time.Parse(time.RFC3339, Trim(fields[2]))
+		if err != nil {
+			return Line{}, errors.New(`has a time after "until" that is not RFC 3339, such as 2027-01-31T12:00:00Z`)
+		}
+		line.Secret, line.Until = Trim(fields[0]), until
+	default:
+		return Line{}, errors.New(`is not "<secret>" or "<secret> until <RFC 3339 time>"; put one secret on each line`)
+	}
+	return line, nil
+}
+
+// ReadLines returns the lines of a file of secrets.
+func ReadLines(path string) ([]string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(human.Text(file), maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("%s is over 1 MiB, so it is not a file of secrets", path)
+	}
+	return strings.Split(strings.TrimRight(string(text), "\r\n"), "\n"), nil
+}
+
+// ReadFile returns the good secrets of a file, and an error that names each bad line.
+func ReadFile(path, endpointID string) ([]Secret, error) {
+	lines, err := ReadLines(path)
+	if err != nil {
+		return nil, fmt.Errorf("secret file: %w", err)
+	}
+	var (
+		secrets  []Secret
+		problems []error
+	)
+	for i, text := range lines {
+		line, err := ParseLine(text)
+		if err == nil && line.Secret == "" {
+			continue
+		}
+		var secret Secret
+		if err == nil {
+			secret, err = Parse(line.Secret, endpointID)
+		}
+		if err != nil {
+			problems = append(problems, fmt.Errorf("secret file %s: line %d %w", path, i+1, err))
+			continue
+		}
+		secret.Until, secret.File = line.Until, path
+		secrets = append(secrets, secret)
+	}
+	return secrets, errors.Join(problems...)
+}
