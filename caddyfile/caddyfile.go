@@ -1,0 +1,255 @@
+// Package caddyfile adapts the Caddyfile's bonafide_webhooks and
+// bonafide_inspector to the JSON config of package module.
+package caddyfile
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
+	"github.com/bonafide-webhooks/caddy-bonafide/module"
+)
+
+func init() {
+	httpcaddyfile.RegisterGlobalOption("bonafide_webhooks", parseGlobal)
+	httpcaddyfile.RegisterDirective("bonafide_webhooks", parseWebhooks)
+	httpcaddyfile.RegisterDirective("bonafide_inspector", parseInspector)
+	// Ahead of rewrite and handle, either of which would take a request around it.
+	httpcaddyfile.RegisterDirectiveOrder("bonafide_webhooks", httpcaddyfile.After, "request_body")
+	// Behind basic_auth and forward_auth, which name its user.
+	httpcaddyfile.RegisterDirectiveOrder("bonafide_inspector", httpcaddyfile.Before, "handle")
+}
+
+// parseGlobal reads:
+//
+//	bonafide_webhooks {
+//		store badger <dir> | postgres <dsn>
+//		retention <duration> | off
+//		min_free_disk <size>
+//		encryption_key <key> [<older key>...]
+//	}
+func parseGlobal(d *caddyfile.Dispenser, earlier any) (any, error) {
+	d.Next()
+	if earlier != nil {
+		return nil, d.Err("the global bonafide_webhooks block is repeated; join the two")
+	}
+	if d.NextArg() {
+		return nil, d.Err("the global bonafide_webhooks block takes no argument; an endpoint belongs in a site block")
+	}
+	app := new(module.App)
+	err := parseBlock(d, nil, options{
+		"store": {arguments: func(args []string) error {
+			switch {
+			case len(args) == 1 && args[0] == "badger":
+			case len(args) == 2 && args[0] == "badger":
+				app.Store = &module.Store{Badger: args[1]}
+			case len(args) == 2 && args[0] == "postgres":
+				app.Store = &module.Store{Postgres: args[1]}
+			default:
+				return usage("badger <dir>, or postgres <dsn>")
+			}
+			return nil
+		}},
+		"retention": {arguments: func(args []string) error {
+			if len(args) == 1 && args[0] == "off" {
+				app.Retention = caddy.Duration(-time.Second)
+				return nil
+			}
+			return duration(&app.Retention).arguments(args)
+		}},
+		"min_free_disk":  size(&app.MinFreeDisk),
+		"encryption_key": list(&app.EncryptionKey),
+	})
+	return httpcaddyfile.App{Name: module.AppName, Value: caddyconfig.JSON(app, nil)}, err
+}
+
+// parseMatcher reads a directive's optional matcher. A path is returned as it
+// is, for the handler to match: Caddy's path matcher would miss its aliases.
+func parseMatcher(h httpcaddyfile.Helper) (path string, matchers caddy.ModuleMap, err error) {
+	h.Next()
+	if !h.NextArg() {
+		return "", nil, nil
+	}
+	if strings.HasPrefix(h.Val(), "/") {
+		path = h.Val()
+	} else {
+		h.Prev()
+		var isMatcher bool
+		if matchers, isMatcher, err = h.MatcherToken(); err != nil {
+			return "", nil, h.WrapErr(err)
+		} else if !isMatcher {
+			return "", nil, h.Err(`the argument must be a path that starts with "/", or a named matcher; options go in a block`)
+		}
+	}
+	if h.NextArg() {
+		return "", nil, h.Err("there is more than one argument; options go in a block")
+	}
+	return path, matchers, nil
+}
+
+// parseWebhooks reads:
+//
+//	bonafide_webhooks [<matcher>] {
+//		name <name>
+//		secret <secret>...
+//		secret_file <path>
+//		endpoint_id <id>
+//		app_secret <secret>...
+//		tolerance <duration>
+//		max_body <size>
+//		timeout <duration>
+//		events <pattern>...
+//		mode live|test
+//		deliver <name> [<url>] { ... }
+//	}
+func parseWebhooks(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
+	path, matchers, err := parseMatcher(h)
+	if err != nil {
+		return nil, err
+	}
+	start, handler := here(h.Dispenser), &module.Handler{Path: path}
+	if _, err := ingress.NewGuard(path); path != "" && err != nil {
+		return nil, h.Errf("the path %v", err)
+	}
+	o := &handler.Options
+	err = parseBlock(h.Dispenser, o.CheckValues, options{
+		"name":        text(&o.Name),
+		"secret":      repeatable(list(&o.Secret)),
+		"secret_file": text(&o.SecretFile),
+		"endpoint_id": text(&o.EndpointID),
+		"app_secret":  list(&o.AppSecret),
+		"tolerance":   duration(&o.Tolerance),
+		"max_body":    size(&o.MaxBody),
+		"timeout":     duration(&o.Timeout),
+		"events":      list(&o.Events),
+		"mode":        text(&o.Mode),
+		"deliver": repeatable(option{block: func() error {
+			destination, err := parseDestination(h)
+			o.Deliver = append(o.Deliver, destination)
+			return err
+		}}),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(o.Check(), claimName(h, o, start)); err != nil {
+		return nil, start.wrap(err)
+	}
+	// A site with several addresses may get a copy of the handler for each, and
+	// only a name says that those are one endpoint.
+	o.Name = cmp.Or(o.Name, module.DefaultName)
+	return h.NewRoute(matchers, handler), nil
+}
+
+type nameClaim struct {
+	at      position
+	unnamed bool
+	digest  [sha256.Size]byte
+}
+
+func claimName(h httpcaddyfile.Helper, o *module.Options, at position) error {
+	key, claim := "bonafide_webhooks "+cmp.Or(o.Name, module.DefaultName), nameClaim{at, o.Name == "", o.Digest()}
+	switch first, taken := h.State[key].(nameClaim); {
+	case !taken:
+		h.State[key] = claim
+	case first.unnamed || claim.unnamed:
+		return fmt.Errorf("%w (the other is at %s)", module.ErrTwoUnnamed, first.at)
+	case first.digest != claim.digest:
+		return fmt.Errorf("%w (the other is at %s)", module.ErrDisagree, first.at)
+	}
+	return nil
+}
+
+// parseDestination reads:
+//
+//	deliver <name> [<url>] {
+//		events <pattern>...
+//		when <CEL expression>
+//		app_secret <secret>...
+//		concurrency <n>
+//		rate <n>/<duration>
+//		timeout <duration>
+//		retry_for <duration>
+//		ordered
+//		route { <directives> }
+//	}
+func parseDestination(h httpcaddyfile.Helper) (*module.Destination, error) {
+	start, args := here(h.Dispenser), h.RemainingArgs()
+	if len(args) == 0 || len(args) > 2 {
+		return nil, h.Err("deliver takes a name and then a URL, as in: deliver app localhost:3000")
+	}
+	d := &module.Destination{Name: args[0], URL: strings.Join(args[1:], "")}
+	if err := d.CheckValues(); err != nil {
+		return nil, start.wrap(err)
+	}
+	err := parseBlock(h.Dispenser, d.CheckValues, options{
+		"events":      list(&d.Events),
+		"app_secret":  list(&d.AppSecret),
+		"concurrency": count(&d.Concurrency),
+		"rate":        text(&d.Rate),
+		"timeout":     duration(&d.Timeout),
+		"retry_for":   duration(&d.RetryFor),
+		"ordered":     flag(&d.Ordered),
+		"when": {block: func() error {
+			var matcher caddyhttp.MatchExpression
+			if matcher.UnmarshalCaddyfile(h.NewFromNextSegment()) != nil || matcher.Expr == "" {
+				return h.Err("when takes a CEL expression")
+			}
+			d.When = matcher.Expr
+			return nil
+		}},
+		"route": {block: func() (err error) {
+			d.Route, err = parseRoute(h)
+			return err
+		}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return d, start.wrap(d.Check())
+}
+
+// parseRoute has Caddy's own route directive read the block, so that handlers
+// run in their written order. That takes a block around it, one line out.
+func parseRoute(h httpcaddyfile.Helper) (caddyhttp.RouteList, error) {
+	segment := h.NextSegment()
+	if len(segment) < 4 || segment[1].Text != "{" {
+		return nil, h.Err("route takes a block of directives, such as reverse_proxy")
+	}
+	name, opening, closing := segment[0], segment[1], segment[len(segment)-1]
+	name.Line, opening.Line, closing.Line = name.Line-1, name.Line-1, closing.Line+1
+	tokens := append(append([]caddyfile.Token{name, opening}, segment...), closing)
+	handler, err := httpcaddyfile.ParseSegmentAsSubroute(h.WithDispenser(caddyfile.NewDispenser(tokens)))
+	if err != nil {
+		return nil, err
+	}
+	return handler.(*caddyhttp.Subroute).Routes, nil
+}
+
+// parseInspector reads:
+//
+//	bonafide_inspector [<matcher>] {
+//		user <placeholder>
+//		read_only
+//	}
+func parseInspector(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
+	path, matchers, err := parseMatcher(h)
+	if err != nil {
+		return nil, err
+	}
+	inspector := &module.Inspector{Path: path}
+	if err := inspector.Check(); err != nil {
+		return nil, h.WrapErr(err)
+	}
+	err = parseBlock(h.Dispenser, inspector.Check, options{"user": text(&inspector.User), "read_only": flag(&inspector.ReadOnly)})
+	return h.NewRoute(matchers, inspector), err
+}

@@ -1,0 +1,167 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+)
+
+const (
+	linesType = "application/jsonl"
+	// heartbeat is the longest that a followed stream is silent.
+	heartbeat = 2 * time.Second
+)
+
+// Cursor is a line of a followed stream: all selected events up to it have been sent.
+type Cursor struct {
+	Cursor uint64 `json:"cursor"`
+}
+
+// Count is the reply of count and discard.
+type Count struct {
+	Events int `json:"events"`
+}
+
+func (c *call) status() error { return c.send(c.Gateway.Status(c.r.Context())) }
+
+func (c *call) number(name string) (uint64, error) {
+	if !c.form.Has(name) {
+		return 0, nil
+	}
+	n, err := strconv.ParseUint(c.form.Get(name), 10, 62)
+	if err != nil {
+		return 0, badRequest("%s must be the seq of an event", name)
+	}
+	return n, nil
+}
+
+func (c *call) events() error {
+	before, err := c.number("before")
+	if err != nil {
+		return err
+	}
+	query, err := c.query(before)
+	if err != nil {
+		return err
+	}
+	head := query.Before - 1
+	if c.form.Get("after") == "now" {
+		query.After = head
+	} else if c.form.Has("after") {
+		// Paging forward, a limit means the next so many and not the newest.
+		if query.After, err = c.number("after"); err != nil {
+			return err
+		}
+		if query.After > head && before == 0 {
+			return &Error{Status: http.StatusGone, Message: "the cursor is past the newest event, so the store has been replaced; start again"}
+		}
+	}
+	c.w.Header().Set("Content-Type", linesType)
+	if err := c.sendEvents(query); err != nil || !c.flag("follow") {
+		return err
+	}
+	return c.follow(head)
+}
+
+func (c *call) sendEvents(query dedup.Query) error {
+	ctx := c.r.Context()
+	if !c.flag("bodies") {
+		return c.ledger.Each(ctx, query, func(e *dedup.Event) error {
+			summary, err := replay.Summarize(c.ledger, e)
+			if err != nil {
+				return err
+			}
+			return c.send(&summary)
+		})
+	}
+	redact := c.flag("redact")
+	return c.ledger.EachWithPayload(ctx, query, func(e *dedup.Event, sealed []byte) error {
+		record, err := replay.Export(ctx, c.ledger, e, sealed)
+		if err != nil {
+			return err
+		}
+		if redact {
+			record.Redact()
+		}
+		return c.send(record)
+	})
+}
+
+// follow streams the events after cursor. It ends with the config that it began
+// under, since the server that carries it is then waiting to close.
+func (c *call) follow(cursor uint64) error {
+	ctx, config := c.r.Context(), c.Gateway.Config()
+	var sent time.Time
+	for ctx.Err() == nil && c.Gateway.Config() == config && (c.Stopping == nil || !c.Stopping()) {
+		changed := c.ledger.Store.Changed()
+		_, head, err := c.ledger.Store.Census(ctx)
+		if err != nil {
+			return err
+		}
+		if head > cursor {
+			query := c.selection.Filter(c.ledger)
+			query.After, query.Before = cursor, head+1
+			if err := c.sendEvents(query); err != nil {
+				return err
+			}
+		}
+		if head > cursor || time.Since(sent) >= heartbeat {
+			cursor, sent = head, time.Now()
+			_ = c.send(Cursor{cursor}) // flush reports the error
+			if err := c.flush(true); err != nil {
+				return err
+			}
+		}
+		time.Sleep(20 * time.Millisecond) // under load, take many commits at once
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		case <-time.After(time.Second / 2):
+		}
+	}
+	return nil
+}
+
+func (c *call) count() error {
+	query, err := c.query(0)
+	if err != nil {
+		return err
+	}
+	events, err := CountEvents(c.r.Context(), c.ledger, query)
+	if err != nil {
+		return err
+	}
+	return c.send(Count{events})
+}
+
+// CountEvents counts the events of a query that [replay.Selection.Query] made.
+func CountEvents(ctx context.Context, ledger *dedup.Ledger, query dedup.Query) (events int, err error) {
+	if len(query.Seqs)+len(query.IDs)+len(query.Indexes)+query.Limit > 0 || query.Envelope != "" || query.Since != 0 || query.Until != 0 {
+		err := ledger.Each(ctx, query, func(*dedup.Event) error {
+			events++
+			return nil
+		})
+		return events, err
+	}
+	counts, _, err := ledger.Store.Census(ctx)
+	for _, count := range counts {
+		if query.Class == nil || query.Class(&count.Class) {
+			events += count.Events
+		}
+	}
+	return events, err
+}
+
+func (c *call) backup() error {
+	c.LogAction("backup", nil)
+	c.w.Header().Set("Content-Type", "application/octet-stream")
+	if err := c.ledger.Backup(c.r.Context(), c.w); err != nil {
+		// The reply has begun. Without its last frame, the client will refuse it.
+		c.Gateway.Monitor.Log().Error("a backup failed", "error", err.Error())
+	}
+	return nil
+}

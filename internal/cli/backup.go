@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/atomicfile"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+)
+
+func unknownSize() int { return -1 }
+
+func backupCommand() *cobra.Command {
+	var conn connection
+	cmd := &cobra.Command{
+		Use: "backup FILE", Args: cobra.ExactArgs(1), Short: "Saves the whole store to a file, while serving",
+		Long: `Saves every event, id, waiting delivery and attempt to FILE, or to stdout for -.
+FILE is replaced only by a backup that has passed its checksum. What is encrypted
+in the store is encrypted in the backup.`,
+		Example: examples("backup webhooks.backup", "backup webhooks.backup --store /var/lib/caddy/.local/share/caddy/bonafide"),
+	}
+	conn.addFlagsWithStore(cmd)
+	return command(cmd, func(ctx context.Context, out *output, args []string) error {
+		if args[0] == "-" {
+			if isTerminal(os.Stdout) {
+				return errors.New("a backup is binary; name a file, or redirect stdout")
+			}
+			_, err := download(ctx, out, &conn, out)
+			return err
+		}
+		file, err := atomicfile.Create(args[0])
+		if err != nil {
+			return err
+		}
+		defer file.Discard()
+		info, err := download(ctx, out, &conn, file)
+		if err != nil {
+			return err
+		}
+		if err := file.Commit(); err != nil {
+			return err
+		}
+		return out.either(info, "Saved %s, %d of them pending, to %s.", human.Count(info.Events, "event"), info.Pending, args[0])
+	})
+}
+
+func download(ctx context.Context, out *output, conn *connection, to io.Writer) (info dedup.BackupInfo, err error) {
+	err = conn.with(func(client *api.Client) error {
+		body, err := client.Open(ctx, "backup", nil)
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		bar := newProgress("Saving", unknownSize)
+		defer bar.finish()
+		if info, err = dedup.CheckBackup(io.TeeReader(body, io.MultiWriter(to, bar))); err != nil {
+			return fmt.Errorf("the backup did not complete; see the gateway's log (%w)", err)
+		}
+		return nil
+	})
+	if err == nil && info.Damaged > 0 {
+		out.hint("The store's copy of %s is damaged, and so saved without a usable payload.", human.Count(info.Damaged, "event"))
+	}
+	return info, err
+}
+
+func restoreCommand() *cobra.Command {
+	conn := connection{createsStore: true}
+	cmd := &cobra.Command{
+		Use: "restore FILE", Args: cobra.ExactArgs(1), Short: "Loads a backup into an empty store of either kind",
+		Long: `Loads a backup, or stdin for -, into an empty store: the running gateway's, or the
+one that --store names. Nothing is written unless the whole file is sound.`,
+		Example: examples("restore webhooks.backup --store ./bonafide", `restore webhooks.backup --store "$DATABASE_URL" --key-file keys.txt`),
+	}
+	conn.addFlagsWithStore(cmd)
+	return command(cmd, func(ctx context.Context, out *output, args []string) error {
+		input, err := openInput(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		defer input.Close()
+		return conn.with(func(client *api.Client) error {
+			bar := newProgress("Restoring", unknownSize)
+			info, err := api.DecodeReply[dedup.BackupInfo](client.Post(ctx, "restore", "application/octet-stream", io.TeeReader(input, bar)))
+			if bar.finish(); err != nil {
+				return err
+			}
+			return out.either(info, "Restored %s, %d of them pending.", human.Count(info.Events, "event"), info.Pending)
+		})
+	})
+}

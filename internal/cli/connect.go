@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
+	"github.com/spf13/cobra"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/account"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+)
+
+// connection is the flags that say which gateway or store a command works on.
+type connection struct {
+	address, config, adapter string
+	url, user                string
+	headers                  []string
+	store, keyFile           string
+	// createsStore allows --store to name a directory that has no store yet.
+	createsStore bool
+}
+
+func (c *connection) addAdminFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&c.address, "address", "", "Caddy's admin endpoint (default $CADDY_ADMIN, or localhost:2019)")
+	flags.StringVarP(&c.config, "config", "c", "", "Caddy config `file` to take the admin address from")
+	flags.StringVar(&c.adapter, "adapter", "", "adapter of that config")
+}
+
+func (c *connection) addFlags(cmd *cobra.Command) {
+	c.addAdminFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&c.url, "url", "", "an inspector's URL, in place of the admin endpoint (default $BONA_FIDE_INSPECTOR_URL)")
+	flags.StringVarP(&c.user, "user", "u", "", "`name:password` for --url (default $BONA_FIDE_INSPECTOR_USER)")
+	flags.StringArrayVar(&c.headers, "header", nil, "a `\"Name: value\"` header for --url, such as a cookie for forward_auth")
+	cmd.MarkFlagsMutuallyExclusive("address", "url")
+}
+
+func (c *connection) addFlagsWithStore(cmd *cobra.Command) {
+	c.addFlags(cmd)
+	cmd.Flags().StringVar(&c.store, "store", "", "a stopped store's `directory`, or a postgres:// URL; needs no running Caddy")
+	cmd.Flags().StringVar(&c.keyFile, "key-file", "", "`file` of that store's encryption keys, one a line")
+	cmd.MarkFlagsMutuallyExclusive("store", "url")
+}
+
+// with runs use with a client of the chosen gateway.
+func (c *connection) with(use func(*api.Client) error) error {
+	if c.store != "" {
+		return c.withStore(use)
+	}
+	connect := c.adminClient
+	if c.address == "" && c.config == "" {
+		c.url = cmp.Or(c.url, os.Getenv("BONA_FIDE_INSPECTOR_URL"))
+	}
+	if c.url != "" {
+		connect = c.inspectorClient
+	}
+	client, err := connect()
+	if err != nil {
+		return err
+	}
+	return use(client)
+}
+
+// call makes one call that gives one object.
+func call[T any](ctx context.Context, c *connection, route string, form url.Values) (reply *T, err error) {
+	err = c.with(func(client *api.Client) error {
+		reply, err = api.Call[T](ctx, client, route, form)
+		return err
+	})
+	return reply, err
+}
+
+func (c *connection) status(ctx context.Context) (*gateway.Status, error) {
+	return call[gateway.Status](ctx, c, "status", nil)
+}
+
+var errNotRunning = errors.New("Caddy is not running") //nolint:staticcheck // a name
+
+// adminClient speaks as Caddy's own commands do, but can be cancelled and keeps the status of an error.
+func (c *connection) adminClient() (*api.Client, error) {
+	text, err := caddycmd.DetermineAdminAPIAddress(strings.TrimPrefix(c.address, "http://"), nil, c.config, c.adapter)
+	if err != nil {
+		return nil, err
+	}
+	address, err := caddy.ParseNetworkAddress(text)
+	if err != nil || address.PortRangeSize() > 1 || (!address.IsUnixNetwork() && address.StartPort == 0) {
+		return nil, fmt.Errorf("%q is not an admin address; write host:port or unix//path/to.sock", text)
+	}
+	target := address.JoinHostPort(0)
+	origin, header := "http://"+target, http.Header{}
+	if address.IsUnixNetwork() {
+		origin = "http://127.0.0.1"
+		target, _, _ = strings.Cut(target, "|") // its permissions
+	} else {
+		header.Set("Origin", origin)
+	}
+	return &api.Client{
+		Base: origin + "/bonafide/", Header: header,
+		Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, address.Network, target)
+		}},
+		Unreachable: func(err error) error {
+			return fmt.Errorf("%w at %s; start it, or name its admin endpoint with --address (%w)", errNotRunning, text, err)
+		},
+	}, nil
+}
+
+func (c *connection) inspectorClient() (*api.Client, error) {
+	base, err := url.Parse(strings.TrimSpace(c.url))
+	if err != nil || base.Host == "" || !account.Private(base) {
+		return nil, errors.New("--url must be an https:// URL or a loopback one, since credentials and contracts travel over it")
+	}
+	header, err := parseHeaders(c.headers)
+	if err != nil {
+		return nil, err
+	}
+	user := c.user
+	if password, _ := base.User.Password(); user == "" && base.User != nil {
+		user = base.User.Username() + ":" + password
+	}
+	if user = cmp.Or(user, os.Getenv("BONA_FIDE_INSPECTOR_USER")); user != "" {
+		header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user)))
+	}
+	root := base.Scheme + "://" + base.Host + strings.TrimRight(base.EscapedPath(), "/")
+	return &api.Client{
+		Base: root + "/api/", Header: header, Transport: http.DefaultTransport,
+		Unreachable: func(err error) error { return fmt.Errorf("no inspector answers at %s: %w", root, err) },
+	}, nil
+}
+
+// parseHeaders reads "Name: value" lines, also as curl -v prints them.
+func parseHeaders(lines []string) (http.Header, error) {
+	header := http.Header{}
+	for i, line := range lines {
+		name, value, found := strings.Cut(strings.TrimLeft(line, "<> \t"), ":")
+		if !found {
+			return nil, fmt.Errorf(`header %d is not "Name: value"`, i+1)
+		}
+		header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	return header, nil
+}

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/atomicfile"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
+)
+
+// withStore runs a gateway with no endpoints on the store, within this process,
+// so that commands work on a stopped store through the code that serves a running one.
+func (c *connection) withStore(use func(*api.Client) error) error {
+	location, err := c.location()
+	if err != nil {
+		return err
+	}
+	config := gateway.NewConfig(slog.New(slog.DiscardHandler))
+	if config.Keys, err = readKeys(c.keyFile); err != nil {
+		return err
+	}
+	g := gateway.New(location, config.Log)
+	defer g.Close()
+	if err := g.Offer(config); err != nil {
+		return err
+	}
+	<-g.Tried()
+
+	listener := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+	server := &http.Server{Handler: &api.Server{Gateway: g}, ReadHeaderTimeout: time.Minute}
+	go func() { _ = server.Serve(listener) }() // until Close
+	defer server.Close()
+	return use(&api.Client{Base: "http://store/", Transport: &http.Transport{DialContext: listener.dial, ReadBufferSize: 64 << 10}})
+}
+
+func (c *connection) location() (gateway.Location, error) {
+	if strings.HasPrefix(c.store, "postgres://") || strings.HasPrefix(c.store, "postgresql://") {
+		return gateway.Postgres(c.store)
+	}
+	if !badgerstore.Exists(c.store) {
+		entries, _ := os.ReadDir(c.store)
+		if !c.createsStore {
+			return gateway.Location{}, fmt.Errorf("there is no store in %s; the default one is bonafide/ in Caddy's data directory (see: caddy environ)", c.store)
+		} else if len(entries) > 1 { // one may be lost+found
+			return gateway.Location{}, fmt.Errorf("%s holds other files; restore into a new or empty directory", c.store)
+		}
+	}
+	// Opening a store writes to it, and Caddy could not open another user's files afterwards.
+	if info, err := os.Stat(c.store); err == nil && atomicfile.Foreign(info) {
+		return gateway.Location{}, fmt.Errorf("%s belongs to another user; run this as that user (sudo -u caddy …), or on a copy", c.store)
+	}
+	return gateway.Badger(c.store)
+}
+
+func readKeys(path string) (dedup.Keys, error) {
+	if path == "" {
+		return dedup.Keys{}, nil
+	}
+	lines, err := signature.ReadLines(path)
+	if err != nil {
+		return dedup.Keys{}, fmt.Errorf("--key-file: %w", err)
+	}
+	var texts []string
+	for _, line := range lines {
+		if line = signature.Trim(line); line != "" && !strings.HasPrefix(line, "#") {
+			texts = append(texts, line)
+		}
+	}
+	return dedup.NewKeys(texts...)
+}
+
+// pipeListener connects a client to a server in memory, where no other process can reach it.
+type pipeListener struct {
+	conns  chan net.Conn
+	closed chan struct{}
+}
+
+func (l *pipeListener) dial(context.Context, string, string) (net.Conn, error) {
+	client, server := net.Pipe()
+	select {
+	case l.conns <- server:
+		return client, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *pipeListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *pipeListener) Close() error {
+	close(l.closed)
+	return nil
+}
+
+func (*pipeListener) Addr() net.Addr { return &net.UnixAddr{Net: "pipe"} }

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+)
+
+// selector is the flags that choose events.
+type selector struct {
+	values url.Values
+	all    bool
+}
+
+// selectorFlag collects one flag's values under its parameter's name.
+type selectorFlag struct {
+	values     url.Values
+	name, kind string
+	repeatable bool
+}
+
+func (f selectorFlag) String() string { return f.values.Get(f.name) }
+func (f selectorFlag) Type() string   { return f.kind }
+
+func (f selectorFlag) Set(value string) error {
+	switch {
+	case strings.Trim(value, " \t\r\n,") == "":
+		return errors.New("it is empty, which would select more than was meant; is a shell variable unset?")
+	case f.values.Has(f.name) && !f.repeatable:
+		return errors.New("it is given twice")
+	}
+	f.values.Add(f.name, value)
+	return nil
+}
+
+func (s *selector) addFlags(cmd *cobra.Command) {
+	s.values = url.Values{}
+	add := func(flag, kind, usage string) {
+		cmd.Flags().Var(selectorFlag{s.values, strings.ReplaceAll(flag, "-", "_"), kind, flag == "type" || flag == "state"}, flag, usage)
+	}
+	add("endpoint", "name", "select events of this endpoint")
+	add("type", "pattern", "select these types, such as 'envelope.*'; repeatable")
+	add("state", "state", "select pending, delivered, failed, ignored, discarded or erased events; repeatable")
+	add("envelope", "id", "select events of this envelope")
+	add("external-id", "id", "select events whose envelope has this externalId")
+	add("signed-by", "fingerprint", "select events that verified under this secret and no other")
+	add("since", "time", "select events received since 2h, 7d, a date or an RFC 3339 time")
+	add("until", "time", "select events received before that time, or by the end of that date")
+	add("limit", "n", "select only the newest n")
+	cmd.Flags().BoolVar(&s.all, "all", false, "select every event")
+
+	states := make([]string, len(dedup.States))
+	for i, state := range dedup.States {
+		states[i] = string(state)
+	}
+	complete(cmd, "state", states...)
+	complete(cmd, "type", event.Types...)
+}
+
+func (s *selector) parse(ids []string) (replay.Selection, error) {
+	s.values["id"] = ids
+	return replay.ParseSelection(s.values, time.Now())
+}
+
+// none reports that the user chose nothing, not even everything.
+func (s *selector) none(selection replay.Selection) bool { return selection.Everything() && !s.all }
+
+func errNoSelection(verb string) error {
+	return fmt.Errorf("say which events to %s: ids, a selection such as --state failed or --since 2h, or --all", verb)
+}
+
+// form returns the parameters of an action on a selection.
+func (s *selector) form(selection replay.Selection, destination string) url.Values {
+	form := selection.Values()
+	if s.all {
+		form.Set("all", "true")
+	}
+	if destination != "" {
+		form.Set("destination", destination)
+	}
+	return form
+}

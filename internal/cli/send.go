@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/simulate"
+)
+
+func sendCommand() *cobra.Command {
+	var app recipient
+	cmd := &cobra.Command{
+		Use: "send TYPE", Args: cobra.MaximumNArgs(1), ValidArgs: event.Types, Short: "Sends one made-up, signed event to an app or a gateway",
+		Long: "Sends one made-up event, signed as Bona Fide would sign it, with testMode true.\nA URL without a path gets " + simulate.Path +
+			". The types are:\n\n  " + strings.Join(event.Types, "\n  "),
+		Example: examples(
+			"send envelope.completed --to localhost:3000",
+			"send recipient.signed --to localhost:8080 --set data.envelope.externalId=user_7 --set testMode=false",
+			"send --body event.json --to localhost:3000"),
+	}
+	app.addFlags(cmd)
+	flags := cmd.Flags()
+	sets := flags.StringArray("set", nil, "set a field, as `path=value`; repeatable")
+	bodyFile := flags.String("body", "", "send the exact bytes of this `file`, or - for stdin")
+	id := flags.String("id", "", "the webhook-id (default the body's id)")
+	dryRun := flags.Bool("dry-run", false, "print the body, and send nothing")
+	return command(cmd, func(ctx context.Context, out *output, args []string) error {
+		e, err := composeEvent(ctx, args, *bodyFile, *sets, *id)
+		if err != nil {
+			return err
+		}
+		if *dryRun {
+			out.verbatim(e.Body)
+			return nil
+		}
+		target, err := app.target(1, simulate.Timeout)
+		if err != nil {
+			return err
+		}
+		try := simulate.Try{Event: e, Answer: simulate.Send(ctx, target, e), Number: 1}
+		if printTry(out, try); !try.Answer.Delivered() {
+			return fmt.Errorf("the event was not taken: %s", describe(try.Answer))
+		}
+		return nil
+	})
+}
+
+func composeEvent(ctx context.Context, types []string, bodyFile string, sets []string, id string) (simulate.Event, error) {
+	if len(types) == 0 && bodyFile == "" {
+		return simulate.Event{}, errors.New("name a type, such as envelope.completed, or give --body FILE")
+	}
+	e, err := simulate.Maker{Random: freshRandom()}.Event(append(types, "webhook.test")[0], time.Now())
+	if bodyFile != "" {
+		e.Body, err = readInput(ctx, bodyFile, dedup.MaxBodyBytes)
+	} else if id != "" && err == nil {
+		e.Body, err = sjson.SetBytes(e.Body, "id", id)
+	}
+	if err == nil {
+		e.Body, err = setFields(e.Body, sets, "--set")
+	}
+	if err != nil {
+		return e, err
+	}
+	facts := event.Read(e.Body)
+	e.ID, e.Type, e.Envelope = cmp.Or(id, gjson.GetBytes(e.Body, "id").Str, e.ID, "evt_"+fmt.Sprint(freshRandom().Uint64())), facts.Type, facts.Envelope
+	return e, signature.CheckID(e.ID)
+}
+
+// setFields applies path=value settings to a JSON object. A value is JSON if it
+// parses as that, unless it is a bare number or word for a field that holds text.
+func setFields(body []byte, settings []string, flag string) (_ []byte, err error) {
+	for _, setting := range settings {
+		path, value, found := strings.Cut(setting, "=")
+		if !found || path == "" {
+			return nil, fmt.Errorf("%s %q is not path=value", flag, setting)
+		}
+		kind := gjson.Parse(value).Type
+		keepsText := gjson.GetBytes(body, path).Type == gjson.String && (kind == gjson.Number || kind == gjson.True || kind == gjson.False)
+		if gjson.Valid(value) && !keepsText {
+			body, err = sjson.SetRawBytes(body, path, []byte(value))
+		} else {
+			body, err = sjson.SetBytes(body, path, value)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s %s: %w", flag, path, err)
+		}
+	}
+	return body, nil
+}
+
+func describe(answer delivery.Answer) string {
+	text := answer.String()
+	if outcome := answer.Header.Get(ingress.HeaderOutcome); outcome != "" {
+		text += " (" + outcome + ")"
+	}
+	if body := strings.TrimSpace(string(answer.Body)); body != "" && !answer.Delivered() {
+		text += fmt.Sprintf(": %.200s", body)
+	}
+	return text
+}
+
+func printTry(out *output, try simulate.Try) {
+	answer := describe(try.Answer)
+	line := fmt.Sprintf("%s  %-18s  %s", try.Event.ID, try.Event.Type, answer)
+	if try.Duplicate {
+		line += "; a duplicate"
+	} else if try.Number > 1 {
+		line += fmt.Sprintf("; attempt %d", try.Number)
+	}
+	if try.RetryIn > 0 {
+		line += fmt.Sprintf("; Bona Fide would retry in %s", try.RetryIn)
+	}
+	_ = out.either(struct { // the last flush reports an error
+		ID        string `json:"id"`
+		Type      string `json:"type"`
+		Envelope  string `json:"envelope_id"`
+		Attempt   int    `json:"attempt"`
+		Duplicate bool   `json:"duplicate"`
+		Delivered bool   `json:"delivered"`
+		Status    int    `json:"status,omitempty"`
+		Detail    string `json:"detail"`
+	}{try.Event.ID, try.Event.Type, try.Event.Envelope, try.Number, try.Duplicate, try.Answer.Delivered(), try.Answer.Status, answer}, "%s", line)
+}

@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/simulate"
+)
+
+func simulateCommand() *cobra.Command {
+	var (
+		app    recipient
+		seed   seeder
+		sender simulate.Sender
+		maker  simulate.Maker
+	)
+	cmd := &cobra.Command{
+		Use: "simulate [LIFECYCLE...]", ValidArgs: simulate.LifecycleNames, Short: "Sends whole envelope lifecycles as Bona Fide would",
+		Long: `Sends the events of whole envelopes as Bona Fide would: with its 10 s limit, its
+retry schedule on a fast clock, duplicates, disorder, and the two signatures of a
+rotation. The lifecycles, all by default, are: ` + strings.Join(simulate.LifecycleNames, ", ") + `.`,
+		Example: examples("simulate --to localhost:3000", "simulate completed --envelopes 20 --duplicates 0.5 --seed 7 --to localhost:8080"),
+	}
+	app.addFlags(cmd)
+	seed.addFlags(cmd)
+	flags := cmd.Flags()
+	envelopes := flags.Int("envelopes", 0, "how many envelopes (default one of each lifecycle)")
+	doubled := flags.Float64("double-signatures", 0.2, "`share` of requests that also carry a signature by an unknown secret")
+	flags.Float64Var(&sender.Duplicates, "duplicates", 0.2, "`share` of events sent twice")
+	flags.Float64Var(&sender.Disorder, "disorder", 0.2, "`share` of events sent before their predecessor")
+	flags.Float64Var(&sender.Speed, "speed", 10000, "how many `times` faster the retry clock runs")
+	flags.BoolVar(&maker.Live, "live", false, "set testMode to false")
+	return command(cmd, func(ctx context.Context, out *output, names []string) (err error) {
+		if len(names) == 0 {
+			names = simulate.LifecycleNames
+		}
+		if i := slices.IndexFunc(names, func(name string) bool { return simulate.Lifecycles[name] == nil }); i >= 0 {
+			return fmt.Errorf("%q is not a lifecycle; they are %s", names[i], strings.Join(simulate.LifecycleNames, ", "))
+		}
+		if shares := []float64{*doubled, sender.Duplicates, sender.Disorder}; slices.Min(shares) < 0 || slices.Max(shares) > 1 || sender.Speed <= 0 || *envelopes < 0 {
+			return errors.New("shares must be 0 to 1, and --speed and --envelopes above zero")
+		}
+		if *envelopes == 0 {
+			*envelopes = len(names)
+		}
+		if sender.Target, err = app.target(16, simulate.Timeout); err != nil {
+			return err
+		}
+		maker.Random = seed.random(out)
+		sender.Random = maker.Random
+		signTwice(sender.Target, *doubled, rand.New(rand.NewPCG(maker.Random.Uint64(), 0)))
+
+		var taken, lost int
+		sender.Report = func(try simulate.Try) {
+			if printTry(out, try); try.Duplicate {
+				return
+			}
+			if try.Answer.Delivered() {
+				taken++
+			} else if try.RetryIn == 0 {
+				lost++
+			}
+		}
+		for i := 0; i < *envelopes && ctx.Err() == nil; i++ {
+			sender.Send(ctx, maker.Envelope(simulate.Lifecycles[names[i%len(names)]], time.Now()))
+		}
+		sender.Wait()
+		if out.hint("%s of %s taken.", human.Count(taken, "event"), human.Count(*envelopes, "envelope")); lost > 0 {
+			return fmt.Errorf("%s never got a 2xx, and Bona Fide would have given up", human.Count(lost, "event"))
+		}
+		return ctx.Err()
+	})
+}
+
+// signTwice puts a stranger's signature first on a share of a target's requests.
+func signTwice(target *delivery.Target, share float64, random *rand.Rand) {
+	var mu sync.Mutex
+	own := target.Secrets
+	_, stranger := signature.Generate()
+	target.Secrets = func(now time.Time) []signature.Secret {
+		mu.Lock()
+		defer mu.Unlock()
+		if random.Float64() < share {
+			return append([]signature.Secret{stranger}, own(now)...)
+		}
+		return own(now)
+	}
+}

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+)
+
+const shownRefusals = 5
+
+func statusCommand() *cobra.Command {
+	var conn connection
+	cmd := &cobra.Command{
+		Use: "status", Args: cobra.NoArgs,
+		Short:   "Shows endpoints, backlogs, secrets, disk, refusals and warnings",
+		Example: examples("status", "status --json | jq .warnings", "status --url https://app.example.com/inspector --user admin:PASSWORD"),
+	}
+	conn.addFlags(cmd)
+	check := cmd.Flags().Bool("check", false, "exit non-zero if there is any warning")
+	return command(cmd, func(ctx context.Context, out *output, _ []string) error {
+		status, err := conn.status(ctx)
+		if err != nil {
+			return err
+		}
+		if out.json {
+			err = out.object(status)
+		} else {
+			printStatus(out, status)
+		}
+		if *check && len(status.Warnings) > 0 {
+			return errors.New(human.Count(len(status.Warnings), "warning"))
+		}
+		return err
+	})
+}
+
+func printStatus(out *output, status *gateway.Status) {
+	printStore(out, status.Store)
+	for _, endpoint := range status.Endpoints {
+		printEndpoint(out, endpoint)
+	}
+	if len(status.Refusals) > 0 {
+		out.line("")
+		out.line("Recent refusals")
+		refusals := out.table("  ")
+		for _, r := range status.Refusals[:min(len(status.Refusals), shownRefusals)] {
+			refusals.row(ago(r.At), r.Endpoint, r.Remote, strconv.Itoa(r.Status), r.Reason)
+		}
+		refusals.print()
+	}
+	if len(status.Warnings) > 0 {
+		out.line("")
+		out.line("Warnings")
+	}
+	for _, warning := range status.Warnings {
+		out.line("  ! %s", warning)
+	}
+}
+
+func printStore(out *output, store gateway.StoreStatus) {
+	out.line("Store: %s", store.Location)
+	facts := []string{human.Count(store.Events, "event"), humanize.IBytes(uint64(store.SizeBytes))}
+	if store.ReserveBytes > 0 {
+		facts = append(facts, humanize.IBytes(uint64(store.FreeBytes))+" free on disk")
+	}
+	if store.Error != "" && store.Events == 0 {
+		facts = []string{"unavailable"}
+	}
+	out.line("  %s", strings.Join(facts, ", "))
+	for _, id := range slices.Sorted(maps.Keys(store.Keys)) {
+		if store.Encrypted {
+			out.line("  encryption key %s: %s", id, human.Count(store.Keys[id], "payload"))
+		}
+	}
+}
+
+func printEndpoint(out *output, endpoint *gateway.EndpointStatus) {
+	out.line("")
+	out.line("%s", strings.TrimSpace(fmt.Sprintf("Endpoint %s (%s) %s", endpoint.Name, endpoint.Form, strings.Join(endpoint.Places, " "))))
+	var counts []string
+	for _, state := range dedup.States {
+		if n := endpoint.Events[state]; n > 0 {
+			counts = append(counts, humanize.Comma(int64(n))+" "+string(state))
+		}
+	}
+	if len(counts) > 0 {
+		out.line("  Events: %s", strings.Join(counts, ", "))
+	}
+	if len(endpoint.Destinations) > 0 {
+		destinations := out.table("  ", "DESTINATION", "CONDITION", "BACKLOG", "OLDEST", "FAILED", "SUCCESS (1H)", "ADDRESS")
+		for _, d := range endpoint.Destinations {
+			destinations.row(d.Name, d.Condition(), strconv.Itoa(d.Pending), ago(d.OldestWaiting), strconv.Itoa(d.Failed),
+				human.Percent(d.Successes, d.Attempts), d.Address)
+		}
+		destinations.print()
+	}
+	if len(endpoint.Secrets) > 0 {
+		secrets := out.table("  ", "SECRET", "CONDITION", "UNTIL", "LAST MATCHED", "MATCHES", "SOURCE")
+		for _, s := range endpoint.Secrets {
+			secrets.row(s.Fingerprint, s.Condition(), localTime(s.Until), ago(s.LastMatched), strconv.Itoa(s.Matches), s.Source)
+		}
+		secrets.print()
+	}
+}

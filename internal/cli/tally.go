@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+)
+
+// tally prints the results of a replay, and decides its exit status.
+type tally struct {
+	out      *output
+	rows     *table
+	bar      *progress
+	outcomes map[string]int
+	total    int
+	// strict makes a skipped event a failure, for events that were named one by one.
+	strict bool
+}
+
+func (t *tally) add(result replay.Result) {
+	t.outcomes[result.Outcome]++
+	if t.total++; t.total == 1 {
+		t.rows.widths = []int{9, 0, 18}
+	}
+	t.bar.add(1)
+	switch routine := result.Outcome == replay.OutcomeDelivered || result.Outcome == replay.OutcomeQueued; {
+	case t.out.json:
+		_ = t.out.object(result) // the last flush reports it
+	case t.bar == nil || !routine:
+		t.bar.clear()
+		t.rows.row(result.Outcome, result.ID, result.Type, strings.Trim(result.Destination+": "+result.Detail, ": "))
+		t.rows.print()
+	}
+}
+
+func (t *tally) conclude(err error) error {
+	t.bar.finish()
+	var parts []string
+	for _, outcome := range []string{
+		replay.OutcomeDelivered, replay.OutcomeQueued, replay.OutcomeRetrying, replay.OutcomeFailed, replay.OutcomeSkipped,
+	} {
+		if n := t.outcomes[outcome]; n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, outcome))
+		}
+	}
+	if n := t.outcomes[replay.OutcomeDryRun]; n > 0 {
+		parts = append(parts, fmt.Sprintf("%d would be sent (dry run)", n))
+	}
+	if t.total > 0 {
+		t.out.hint("%s.", strings.Join(parts, ", "))
+	} else if err == nil {
+		t.out.hint("No events match.")
+	}
+	switch skipped := t.outcomes[replay.OutcomeSkipped]; {
+	case err != nil:
+		return err
+	case t.outcomes[replay.OutcomeFailed] > 0:
+		return fmt.Errorf("%s failed", human.Count(t.outcomes[replay.OutcomeFailed], "delivery"))
+	case t.outcomes[replay.OutcomeRetrying] > 0:
+		return errors.New("the app did not take every event; the gateway goes on retrying")
+	case skipped > 0 && (t.strict || skipped == t.total):
+		return fmt.Errorf("%s could not be replayed", human.Count(skipped, "event"))
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
+)
+
+type verdict struct {
+	Verified bool     `json:"verified"`
+	ID       string   `json:"id,omitempty"`
+	SignedBy []string `json:"signed_by,omitempty"`
+	Reason   string   `json:"reason,omitempty"`
+}
+
+func verifyCommand() *cobra.Command {
+	var (
+		capture    captured
+		secretFile string
+	)
+	cmd := &cobra.Command{
+		Use: "verify [FILE]", Args: cobra.MaximumNArgs(1), Short: "Says whether a captured request verifies, and if not why",
+		Long: `Says whether a captured request verifies under ` + secretVariable + ` or
+--secret-file, and if not why. FILE, or stdin, is the whole request: its headers,
+an empty line and its body. Or give the headers and the body apart.`,
+		Example: examples("verify request.txt --ignore-timestamp", "verify --headers headers.txt --body body.json",
+			"verify -H 'webhook-id: evt_1' -H 'webhook-timestamp: 1798873200' -H 'webhook-signature: v1,…' --body body.json"),
+	}
+	addSecretFileFlag(cmd, &secretFile)
+	flags := cmd.Flags()
+	flags.StringVar(&capture.headersFile, "headers", "", "`file` of headers, one a line")
+	flags.StringArrayVarP(&capture.headers, "header", "H", nil, "one `\"Name: value\"` header; repeatable")
+	flags.StringVar(&capture.bodyFile, "body", "", "`file` of the body's exact bytes, or - for stdin")
+	endpointID := flags.String("endpoint-id", "", "the endpoint `id` that a whpk_ key needs")
+	tolerance := flags.Duration("tolerance", signature.DefaultTolerance, "how far the timestamp may be from now")
+	anyTime := flags.Bool("ignore-timestamp", false, "check only the signature")
+	return command(cmd, func(ctx context.Context, out *output, args []string) error {
+		secrets, err := ownSecrets(secretFile, *endpointID)
+		if err != nil {
+			return err
+		}
+		header, body, err := capture.read(ctx, args)
+		if err != nil {
+			return err
+		}
+		v := judge(secrets, header, body, *tolerance, *anyTime)
+		if v.Verified {
+			return out.either(v, "Verified: %s is signed by secret %s.", v.ID, strings.Join(v.SignedBy, " and "))
+		}
+		return errors.Join(out.either(v, "Not verified: %s.", v.Reason), errors.New("the request does not verify"))
+	})
+}
+
+func judge(secrets []signature.Secret, header http.Header, body []byte, tolerance time.Duration, anyTime bool) verdict {
+	stamp, err := signature.ReadStamp(header)
+	if err != nil {
+		return verdict{Reason: err.Error()}
+	}
+	match, err := signature.Verify(secrets, stamp, body)
+	if err != nil {
+		return verdict{ID: stamp.ID, Reason: diagnose(secrets, stamp, body, err)}
+	}
+	v := verdict{Verified: true, ID: stamp.ID, SignedBy: match.Fingerprints}
+	if err := stamp.CheckTime(time.Now(), tolerance); err != nil && !anyTime {
+		v.Verified, v.Reason = false, fmt.Sprintf("the signature is right, but %v (for an old capture, add --ignore-timestamp)", err)
+	}
+	return v
+}
+
+// diagnose undoes the usual accidents to a body, and names the one that explains the mismatch.
+func diagnose(secrets []signature.Secret, stamp signature.Stamp, body []byte, mismatch error) string {
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, body) // if it is not JSON, that guess just fails
+	unix := bytes.ReplaceAll(body, []byte("\r\n"), []byte("\n"))
+	for _, guess := range []struct {
+		accident string
+		original []byte
+	}{
+		{"has gained a line break at its end", bytes.TrimRight(body, "\r\n")},
+		{"has lost the line break at its end", append(slices.Clip(body), '\n')},
+		{"has gained a byte order mark", bytes.TrimRight(bytes.TrimPrefix(body, []byte("\ufeff")), "\r\n")},
+		{"has had its line breaks changed to CRLF", unix},
+		{"has had its line breaks changed to CRLF", bytes.TrimRight(unix, "\n")},
+		{"has been reformatted", compact.Bytes()},
+	} {
+		if _, err := signature.Verify(secrets, stamp, guess.original); err == nil {
+			return "the secret is right, but the body " + guess.accident + " since it was signed; verify the raw bytes"
+		}
+	}
+	return mismatch.Error()
+}
+
+// captured is the flags that give a request.
+type captured struct {
+	headersFile, bodyFile string
+	headers               []string
+}
+
+var (
+	emptyLine   = regexp.MustCompile(`\r?\n[ \t]*\r?\n`)
+	requestLine = regexp.MustCompile(`^[<> ]*([A-Z]+ \S+ HTTP/|$)`)
+)
+
+func (c captured) read(ctx context.Context, args []string) (_ http.Header, body []byte, err error) {
+	var head []byte
+	if apart := c.headersFile != "" || c.bodyFile != "" || len(c.headers) > 0; !apart {
+		whole, err := readInput(ctx, append(args, "-")[0], dedup.MaxBodyBytes)
+		if err != nil {
+			return nil, nil, err
+		}
+		whole = bytes.TrimLeft(whole, " \t\r\n")
+		gap := emptyLine.FindIndex(whole)
+		if gap == nil {
+			return nil, nil, errors.New("the request has no empty line between its headers and its body; or use --headers and --body")
+		}
+		head, body = whole[:gap[0]], whole[gap[1]:]
+	} else if len(args) > 0 || c.bodyFile == "" {
+		return nil, nil, errors.New("give either a whole request, or --body with --headers or -H")
+	} else if body, err = readInput(ctx, c.bodyFile, dedup.MaxBodyBytes); err == nil && c.headersFile != "" {
+		head, err = readInput(ctx, c.headersFile, 1<<20)
+	}
+	if err == nil {
+		head, err = io.ReadAll(human.Text(bytes.NewReader(head)))
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	lines := slices.DeleteFunc(strings.Split(string(head), "\n"), func(line string) bool { return requestLine.MatchString(strings.TrimSpace(line)) })
+	header, err := parseHeaders(append(lines, c.headers...))
+	return header, body, err
+}

@@ -1,0 +1,77 @@
+package delivery
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+)
+
+// Defaults of a destination.
+const (
+	DefaultConcurrency = 16
+	DefaultTimeout     = 30 * time.Second
+	DefaultRetryFor    = 72 * time.Hour
+)
+
+// HoldMargin is how long a claim or a lease outlasts its attempt's timeout,
+// which is the time there is to record the attempt.
+const HoldMargin = 10 * time.Second
+
+const (
+	firstBackoff = time.Second
+	maxBackoff   = 10 * time.Minute
+)
+
+// Destination is a target with a queue of its own. It is not changed once it is in use.
+type Destination struct {
+	Target
+	Queue dedup.Queue
+	// Address says where it is, for people.
+	Address string
+	// OwnSecret is true if the app is signed for with an app_secret.
+	OwnSecret bool
+
+	Events event.Patterns
+	// When, if not nil, must also hold for the destination to take an event.
+	When func(*http.Request, dedup.Key, event.Facts) bool
+
+	Concurrency int
+	Rate        Rate
+	RetryFor    time.Duration
+	Ordered     bool
+}
+
+// backoff returns the wait after a delivery's failures so far: about 1 s, 2 s,
+// 4 s and so on, spread by a fifth so that events that failed together part ways.
+func backoff(failures int) time.Duration {
+	wait := min(firstBackoff<<min(failures, 20), maxBackoff)
+	return min(wait-wait/5+rand.N(2*wait/5), maxBackoff)
+}
+
+// retryAt returns when to follow a failed attempt, or zero to give up. running is
+// the part of retry_for that is spent.
+func (d *Destination) retryAt(answer Answer, failures int, outage bool, running time.Duration, now time.Time) dedup.Time {
+	if running >= d.RetryFor {
+		return 0
+	}
+	wait := backoff(failures)
+	if outage {
+		wait = probeInterval // the breaker sets the pace, and the event must be ready when the app is
+	}
+	return dedup.At(now.Add(max(min(wait, d.RetryFor-running), answer.retryAfter(now))))
+}
+
+// Limiter returns a limiter that spaces events evenly, or nil for no limit.
+func (r Rate) Limiter() *rate.Limiter {
+	if r.Events == 0 {
+		return nil
+	}
+	perSecond := float64(r.Events) / r.Per.Seconds()
+	// Timers are too coarse for a fast rate, so 20 ms of it may go at once.
+	return rate.NewLimiter(rate.Limit(perSecond), max(1, int(min(perSecond/50, 1e6))))
+}

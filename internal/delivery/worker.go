@@ -1,0 +1,179 @@
+package delivery
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+)
+
+// worker decides when the attempts of one queue start.
+type worker struct {
+	*Scheduler
+	queue       dedup.Queue
+	destination atomic.Pointer[Destination]
+	breaker     breaker
+	wake        chan struct{}
+	jobs        chan job
+
+	// A slot is taken from an attempt's lease until its record is durable, so a
+	// crash can repeat no more events than the destination's concurrency.
+	inFlight, failingInFlight atomic.Int64
+	expiring                  atomic.Bool
+
+	// These belong to run.
+	rate      Rate
+	limiter   *rate.Limiter
+	nextProbe time.Time
+}
+
+type job struct {
+	destination *Destination
+	lease       dedup.Lease
+}
+
+func (w *worker) nudge() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (w *worker) run() {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for w.leasing.Err() == nil {
+		changed := w.ledger.Store.Changed()
+		wait, wantsMore := w.step(time.Now())
+		if !wantsMore {
+			changed = nil
+		}
+		timer.Reset(wait)
+		select {
+		case <-w.leasing.Done():
+		case <-w.wake:
+		case <-changed:
+		case <-timer.C:
+		}
+	}
+}
+
+// step starts the attempts that may start. It returns how long to sleep, and
+// whether a new event should end that sleep.
+func (w *worker) step(now time.Time) (wait time.Duration, wantsMore bool) {
+	d := w.destination.Load()
+	if d == nil {
+		return time.Hour, false
+	}
+	room, wait := w.room(d, now)
+	if room <= 0 {
+		return wait, false
+	}
+	// Events that keep failing may be slow to fail, so they leave slots for the rest.
+	failingRoom := max(1, d.Concurrency-max(1, d.Concurrency/4)) - int(w.failingInFlight.Load())
+	leases, wait, err := w.ledger.Lease(w.leasing, dedup.LeaseRequest{
+		Queue: w.queue, Limit: room, FailingLimit: failingRoom, Ordered: d.Ordered, TTL: d.Timeout + HoldMargin,
+	})
+	if err != nil {
+		w.complain("cannot read the backlog", err)
+		return time.Second, false
+	}
+	if len(leases) > 0 {
+		// Probes that hang must not use up the slots before the first one times out.
+		w.nextProbe = now.Add(max(probeInterval, min(d.Timeout/time.Duration(d.Concurrency), 5*time.Second)))
+		if w.limiter != nil {
+			w.limiter.ReserveN(now, len(leases))
+		}
+	}
+	for _, lease := range leases {
+		w.start(job{d, lease})
+	}
+	if len(leases) == room {
+		return 0, false
+	}
+	return wait, true
+}
+
+// room returns how many attempts may start now and, if none, how long to wait.
+func (w *worker) room(d *Destination, now time.Time) (room int, wait time.Duration) {
+	room = d.Concurrency - int(w.inFlight.Load())
+	if _, down := w.breaker.down(); down {
+		w.expireOverdue(d)
+		if now.Before(w.nextProbe) || room <= 0 {
+			return 0, max(w.nextProbe.Sub(now), 50*time.Millisecond)
+		}
+		room = 1
+	}
+	if d.Rate != w.rate {
+		w.rate, w.limiter = d.Rate, d.Rate.Limiter()
+	}
+	if w.limiter == nil || room <= 0 {
+		return room, time.Hour
+	}
+	tokens := w.limiter.TokensAt(now)
+	return min(room, int(tokens)), time.Duration((1 - tokens) / float64(w.limiter.Limit()) * float64(time.Second))
+}
+
+// start hands a job to a goroutine that has done one before, if one is free: its stack has already grown.
+func (w *worker) start(j job) {
+	w.occupy(j, +1)
+	select {
+	case w.jobs <- j:
+	default:
+		w.running.Go(func() {
+			idle := time.NewTimer(0)
+			defer idle.Stop()
+			for {
+				w.attempt(j.destination, j.lease)
+				w.occupy(j, -1)
+				w.nudge()
+				j = job{}
+				idle.Reset(10 * time.Second)
+				select {
+				case j = <-w.jobs:
+				case <-idle.C:
+					return
+				case <-w.leasing.Done():
+					return
+				}
+			}
+		})
+	}
+}
+
+func (w *worker) occupy(j job, slots int64) {
+	w.inFlight.Add(slots)
+	if j.lease.Delivery().Lane() == dedup.LaneFailing {
+		w.failingInFlight.Add(slots)
+	}
+}
+
+// expireOverdue applies retry_for to the deliveries that no probe reaches.
+func (w *worker) expireOverdue(d *Destination) {
+	if !w.expiring.CompareAndSwap(false, true) {
+		return
+	}
+	w.running.Go(func() {
+		defer w.expiring.Store(false)
+		start := time.Now()
+		err := w.ledger.Expire(w.leasing, w.queue, d.RetryFor, start, func(e *dedup.Event) { w.gaveUp(e, "the destination is down") })
+		if err != nil {
+			w.complain("cannot expire overdue deliveries", err)
+		}
+		Sleep(w.leasing, max(time.Second/2, 20*time.Since(start)))
+	})
+}
+
+func (w *worker) complain(message string, err error) {
+	if w.leasing.Err() == nil {
+		w.logSparingly(slog.LevelError, message, slog.String("error", err.Error()))
+	}
+}
+
+func (w *worker) logSparingly(level slog.Level, message string, attrs ...slog.Attr) {
+	w.monitor.LogSparingly(level, w.queue.String(), message,
+		append(attrs, slog.String("endpoint", w.queue.Endpoint), slog.String("destination", w.queue.Destination))...)
+}

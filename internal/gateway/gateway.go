@@ -1,0 +1,225 @@
+// Package gateway is the long-lived runtime behind every config that names one
+// store. It owns the store, the scheduler and the counters, so that a reload
+// disturbs none of them.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+)
+
+const (
+	// readyWait is how long a request waits for its config to take effect and for the store to open.
+	readyWait = 5 * time.Second
+	// stopWait is how long a stop waits for requests and attempts in flight.
+	stopWait = 10 * time.Second
+)
+
+var errStopped = errors.New("the gateway is stopping, or this request's config did not take effect")
+
+// Config is what one load of Caddy's config asks of a gateway.
+type Config struct {
+	Endpoints []*ingress.Endpoint
+	Keys      dedup.Keys
+	// Retention is zero to keep everything.
+	Retention   time.Duration
+	MinFreeDisk int64
+	Log         *slog.Logger
+	// Emit, if not nil, is called for each notice, one at a time.
+	Emit func(monitor.Notice)
+
+	// decided is closed when the config takes effect, or is withdrawn without having done so.
+	decided chan struct{}
+	adopted bool
+}
+
+// NewConfig returns an empty config.
+func NewConfig(log *slog.Logger) *Config { return &Config{Log: log, decided: make(chan struct{})} }
+
+// Endpoint returns the endpoint with a name, or nil.
+func (c *Config) Endpoint(name string) *ingress.Endpoint {
+	if i := slices.IndexFunc(c.Endpoints, func(e *ingress.Endpoint) bool { return e.Name == name }); i >= 0 {
+		return c.Endpoints[i]
+	}
+	return nil
+}
+
+func (c *Config) destinations() (all []*delivery.Destination) {
+	for _, endpoint := range c.Endpoints {
+		all = append(all, endpoint.Destinations...)
+	}
+	return all
+}
+
+// Gateway does nothing until a config is offered.
+type Gateway struct {
+	Location Location
+	Monitor  *monitor.Monitor
+	Receiver *ingress.Receiver
+
+	stop    context.CancelFunc
+	stopped chan struct{}
+	tried   chan struct{} // closed after the first try at opening the store
+	users   sync.WaitGroup
+
+	mu sync.RWMutex
+	// config is in force. successors have started, and wait for it to be withdrawn.
+	config     *Config
+	successors []*Config
+	session    *session
+	storeErr   error // why there is no session
+	closing    bool
+}
+
+// session is one opening of the store.
+type session struct {
+	ledger    *dedup.Ledger
+	scheduler *delivery.Scheduler
+}
+
+// New returns a gateway for the store at location.
+func New(location Location, log *slog.Logger) *Gateway {
+	m := monitor.New(log)
+	return &Gateway{
+		Location: location, Monitor: m, Receiver: ingress.NewReceiver(m),
+		stopped: make(chan struct{}), tried: make(chan struct{}), storeErr: errors.New("the store is still opening"),
+	}
+}
+
+// Offer puts a config in force, at once if it is the first, and otherwise when
+// the one in force is withdrawn. Caddy starts a new config before it knows that
+// the load will succeed, and stops the old one only if it does.
+func (g *Gateway) Offer(c *Config) error {
+	if s, _ := g.current(); s != nil {
+		if err := s.ledger.CheckKeys(context.Background(), c.Keys); errors.Is(err, dedup.ErrKeyMissing) {
+			return err
+		}
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.config != nil {
+		g.successors = append(g.successors, c)
+		return nil
+	}
+	g.adopt(c)
+	ctx, stop := context.WithCancel(context.Background())
+	g.stop = stop
+	go g.supervise(ctx)
+	return nil
+}
+
+// Withdraw ends a config's time, whether or not it was offered. It may be called more than once.
+func (g *Gateway) Withdraw(c *Config) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.successors = slices.DeleteFunc(g.successors, func(other *Config) bool { return other == c })
+	if c == g.config && len(g.successors) > 0 {
+		g.adopt(g.successors[0])
+		g.successors = g.successors[1:]
+	}
+	select {
+	case <-c.decided:
+	default:
+		close(c.decided)
+	}
+}
+
+func (g *Gateway) adopt(c *Config) {
+	g.config, c.adopted = c, true
+	g.Monitor.SetLog(c.Log)
+	for _, endpoint := range c.Endpoints {
+		g.Monitor.Metrics.Expect(endpoint.Name)
+		g.Monitor.Secrets(endpoint.Name, endpoint.Secrets.InForce(time.Now()))
+	}
+	g.session.configure(c)
+	close(c.decided)
+}
+
+func (s *session) configure(c *Config) {
+	if s != nil {
+		s.ledger.SetKeys(c.Keys)
+		s.scheduler.Configure(c.destinations())
+	}
+}
+
+// Config returns the config in force; nil before the first.
+func (g *Gateway) Config() *Config {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return g.config
+}
+
+func (g *Gateway) current() (*session, error) {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return g.session, g.storeErr
+}
+
+func await(ctx context.Context, ready <-chan struct{}) bool {
+	select {
+	case <-ready:
+		return true
+	default:
+	}
+	select {
+	case <-ready:
+		return true
+	case <-ctx.Done():
+	case <-time.After(readyWait):
+	}
+	return false
+}
+
+// Ledger returns the ledger for a brief use, or why the store is not open.
+func (g *Gateway) Ledger(ctx context.Context) (*dedup.Ledger, error) {
+	await(ctx, g.tried)
+	s, err := g.current()
+	if s == nil {
+		return nil, err
+	}
+	return s.ledger, nil
+}
+
+// Hold returns the ledger for a request that came in under c, and keeps the
+// store open until done is called. A config that never took effect gets nothing:
+// its events would wait for destinations that do not exist.
+func (g *Gateway) Hold(ctx context.Context, c *Config) (ledger *dedup.Ledger, done func(), err error) {
+	if !await(ctx, c.decided) || !c.adopted {
+		return nil, nil, errStopped
+	}
+	await(ctx, g.tried)
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	if g.closing {
+		return nil, nil, errStopped
+	}
+	if g.session == nil {
+		return nil, nil, g.storeErr
+	}
+	g.users.Add(1)
+	return g.session.ledger, g.users.Done, nil
+}
+
+// Close waits a while for the work in flight, then closes the store.
+func (g *Gateway) Close() {
+	g.mu.Lock()
+	g.closing = true
+	stop := g.stop
+	g.mu.Unlock()
+	if stop != nil {
+		stop()
+		<-g.stopped
+	}
+}
+
+// Tried returns a channel that is closed once the store has opened or failed to, however long that takes.
+func (g *Gateway) Tried() <-chan struct{} { return g.tried }

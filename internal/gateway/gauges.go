@@ -1,0 +1,79 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+)
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(monitor.MetricPrefix+name, help, labels, nil)
+}
+
+var (
+	backlogGauge  = gauge("backlog", "Deliveries that wait.", "endpoint", "destination")
+	oldestGauge   = gauge("oldest_waiting_seconds", "Age of the oldest delivery that waits.", "endpoint", "destination")
+	failedGauge   = gauge("failed", "Deliveries that were given up on and are kept.", "endpoint", "destination")
+	upGauge       = gauge("destination_up", "0 while the destination is down or removed.", "endpoint", "destination")
+	pausedGauge   = gauge("destination_paused", "1 while the destination is paused.", "endpoint", "destination")
+	rotationGauge = gauge("rotation_detected", "1 while the sender signs with a secret that is missing here.", "endpoint")
+	storeUpGauge  = gauge("store_up", "1 while new events can be stored.")
+	damagedGauge  = gauge("store_damaged", "1 if stored data was found lost or corrupt.")
+	sizeGauge     = gauge("store_size_bytes", "Space that the store takes.")
+	freeGauge     = gauge("disk_free_bytes", "Free space on the store's disk.")
+	reserveGauge  = gauge("disk_reserve_bytes", "Free space below which webhooks get 503.")
+)
+
+// gauges reads the status at each scrape.
+type gauges struct{ gateway *Gateway }
+
+// Collectors returns the gateway's metrics. They may be in several registries at once.
+func (g *Gateway) Collectors() []prometheus.Collector {
+	return append(g.Monitor.Metrics.Collectors(), gauges{g})
+}
+
+func (gauges) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{
+		backlogGauge, oldestGauge, failedGauge, upGauge, pausedGauge, rotationGauge, storeUpGauge, damagedGauge, sizeGauge, freeGauge, reserveGauge,
+	} {
+		out <- desc
+	}
+}
+
+func (g gauges) Collect(out chan<- prometheus.Metric) {
+	if g.gateway.Config() == nil {
+		return
+	}
+	set := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	flag := map[bool]float64{true: 1}
+	ctx, cancel := context.WithTimeout(context.Background(), readyWait)
+	defer cancel()
+	status := g.gateway.Status(ctx)
+
+	set(storeUpGauge, flag[status.Store.Error == ""])
+	set(damagedGauge, flag[status.Store.Damaged])
+	set(sizeGauge, float64(status.Store.SizeBytes))
+	if status.Store.ReserveBytes > 0 {
+		set(freeGauge, float64(status.Store.FreeBytes))
+		set(reserveGauge, float64(status.Store.ReserveBytes))
+	}
+	for _, endpoint := range status.Endpoints {
+		set(rotationGauge, flag[!endpoint.RotationDeadline.IsZero()], endpoint.Name)
+		for _, d := range endpoint.Destinations {
+			var age time.Duration
+			if !d.OldestWaiting.IsZero() {
+				age = time.Since(d.OldestWaiting)
+			}
+			set(backlogGauge, float64(d.Pending), endpoint.Name, d.Name)
+			set(oldestGauge, age.Seconds(), endpoint.Name, d.Name)
+			set(failedGauge, float64(d.Failed), endpoint.Name, d.Name)
+			set(upGauge, flag[d.DownSince.IsZero() && !d.Removed], endpoint.Name, d.Name)
+			set(pausedGauge, flag[d.Paused], endpoint.Name, d.Name)
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package gateway
+
+import (
+	"context"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/pgstore"
+)
+
+// Location is where a store is. Locations are equal if they open the same way.
+type Location struct {
+	// Kind is "badger" or "postgres".
+	Kind string `json:"kind"`
+	// Name is the directory, or the database without its credentials.
+	Name string `json:"name"`
+
+	dsn string
+}
+
+// Badger returns the location of a directory.
+func Badger(dir string) (Location, error) {
+	dir, err := filepath.Abs(dir)
+	return Location{Kind: "badger", Name: dir}, err
+}
+
+// Postgres returns the location of a database.
+func Postgres(dsn string) (Location, error) {
+	name, err := pgstore.Describe(dsn)
+	return Location{Kind: "postgres", Name: name, dsn: dsn}, err
+}
+
+func (l Location) String() string { return l.Kind + " " + l.Name }
+
+func (l Location) open(ctx context.Context, minFreeDisk func() int64, log *slog.Logger) (dedup.Store, error) {
+	if l.dsn != "" {
+		return pgstore.Open(ctx, l.dsn)
+	}
+	return badgerstore.Open(badgerstore.Options{Dir: l.Name, MinFreeDisk: minFreeDisk, Log: log})
+}

@@ -1,0 +1,146 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+)
+
+const healthInterval = 5 * time.Second
+
+// supervise keeps the store open until ctx ends. A store that will not open
+// costs webhooks a 503, and never keeps Caddy from serving its other sites.
+func (g *Gateway) supervise(ctx context.Context) {
+	defer close(g.stopped)
+	go g.emitNotices(ctx)
+	markTried := sync.OnceFunc(func() { close(g.tried) })
+	for ctx.Err() == nil {
+		start := time.Now()
+		s, err := g.openSession(ctx)
+		g.setSession(s, err)
+		markTried()
+		if err != nil {
+			g.Monitor.LogSparingly(slog.LevelError, "", "the store cannot open, so webhooks get 503; trying again", slog.String("error", err.Error()))
+			delivery.Sleep(ctx, max(time.Second, min(10*time.Since(start), 5*time.Second)))
+			continue
+		}
+		g.Monitor.Log().Info("store opened", "store", g.Location.String())
+		g.closeSession(s, g.tend(ctx, s))
+	}
+}
+
+func (g *Gateway) emitNotices(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case notice := <-g.Monitor.Notices():
+			if emit := g.Config().Emit; emit != nil {
+				emit(notice)
+			}
+		}
+	}
+}
+
+func (g *Gateway) openSession(ctx context.Context) (*session, error) {
+	store, err := g.Location.open(ctx, func() int64 { return g.Config().MinFreeDisk }, g.Monitor.Log())
+	if err != nil {
+		return nil, err
+	}
+	ledger, err := dedup.NewLedger(ctx, store, g.Config().Keys)
+	if err != nil {
+		return nil, errors.Join(err, store.Close())
+	}
+	_ = g.Monitor.Load(ctx, store) // statistics start afresh at worst
+	return &session{ledger: ledger, scheduler: delivery.NewScheduler(ledger, g.Monitor)}, nil
+}
+
+func (g *Gateway) setSession(s *session, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.session, g.storeErr = s, err
+	s.configure(g.config)
+}
+
+// closeSession ends a session because the gateway is closing or, if broken is not nil, for that.
+func (g *Gateway) closeSession(s *session, broken error) {
+	wait := stopWait
+	if broken != nil {
+		wait = 0 // nothing can be recorded any more
+		g.setSession(nil, broken)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), wait)
+	defer cancel()
+	s.scheduler.Stop(ctx)
+	if broken == nil {
+		idle := make(chan struct{})
+		go func() { g.users.Wait(); close(idle) }()
+		select {
+		case <-idle:
+		case <-ctx.Done():
+		}
+		_ = g.Monitor.Save(ctx, s.ledger.Store, true) // only statistics
+		g.setSession(nil, errStopped)
+	}
+	if err := s.ledger.Store.Close(); err != nil {
+		g.Monitor.Log().Error("closing the store", "error", err.Error())
+	}
+}
+
+// tend looks after an open store until ctx ends, or returns why it is broken.
+func (g *Gateway) tend(ctx context.Context, s *session) (broken error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var pruner sync.WaitGroup
+	defer pruner.Wait()
+	defer cancel()
+	pruner.Go(func() { g.prune(ctx, s.ledger) })
+
+	store, refusing := s.ledger.Store, false
+	for checkedAt := (time.Time{}); delivery.Sleep(ctx, time.Second); {
+		if err := g.Monitor.Save(ctx, store, false); err == nil && !refusing && time.Since(checkedAt) < healthInterval {
+			continue
+		}
+		health := store.Health(ctx)
+		switch checkedAt = time.Now(); {
+		case ctx.Err() != nil:
+		case health.Broken:
+			g.Monitor.Log().Error("reopening the store", "error", health.Refusing.Error())
+			return health.Refusing
+		case health.Refusing != nil && !refusing:
+			g.Monitor.Log().Error("the store takes no new events, so webhooks get 503", "error", health.Refusing.Error())
+			if health.Free < health.Reserve {
+				g.Monitor.Notify(monitor.DiskLow, map[string]string{"store": g.Location.Name, "free_bytes": strconv.FormatInt(health.Free, 10)})
+			}
+		case health.Refusing == nil && refusing:
+			g.Monitor.Log().Info("the store takes events again")
+		}
+		refusing = health.Refusing != nil
+	}
+	return nil
+}
+
+// prune applies the retention: every ten minutes, or sooner if it is shorter than that.
+func (g *Gateway) prune(ctx context.Context, ledger *dedup.Ledger) {
+	if err := ledger.Store.Purge(ctx); err != nil && ctx.Err() == nil {
+		g.Monitor.Log().Error("cannot finish an interrupted erasure; run erase again", "error", err.Error())
+	}
+	for last := time.Now().Add(-9 * time.Minute); delivery.Sleep(ctx, time.Second); {
+		retention := g.Config().Retention
+		if retention == 0 || time.Since(last) < min(retention/2, 10*time.Minute) {
+			continue
+		}
+		payloads, ids, err := ledger.Prune(ctx, retention, time.Now())
+		if last = time.Now(); err != nil && ctx.Err() == nil {
+			g.Monitor.LogSparingly(slog.LevelError, "", "cannot prune old events", slog.String("error", err.Error()))
+		} else if payloads+ids > 0 {
+			g.Monitor.LogSparingly(slog.LevelInfo, "", "pruned old events", slog.Int("payloads", payloads), slog.Int("ids", ids))
+		}
+	}
+}

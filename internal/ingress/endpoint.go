@@ -1,0 +1,56 @@
+// Package ingress answers senders: it verifies a request, has the ledger
+// deduplicate and store it, and in the pass-through form, forwards it.
+package ingress
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
+)
+
+// Endpoint is one configured receiver. It is not changed once it is in use.
+type Endpoint struct {
+	Name string
+	// Places say where it listens, for people.
+	Places []string
+
+	Secrets    *signature.Keyring
+	AppSecrets []signature.Secret
+	Tolerance  time.Duration
+	MaxBody    int64
+	Events     event.Patterns
+	Mode       event.Mode
+	// Destinations is only [dedup.Site] in the pass-through form.
+	Destinations []*delivery.Destination
+}
+
+// PassThrough reports whether the sender gets the app's answer.
+func (e *Endpoint) PassThrough() bool { return e.Destinations[0].Queue.Destination == dedup.Site }
+
+// Route returns the names of the destinations that take an event. request
+// returns its request, and is called only if a condition needs that.
+func (e *Endpoint) Route(id string, facts event.Facts, request func(*delivery.Destination) *http.Request) (names []string) {
+	if !e.Mode.Admits(facts.Mode) || !e.Events.Match(facts.Type) {
+		return nil
+	}
+	for _, d := range e.Destinations {
+		if d.Events.Match(facts.Type) && (d.When == nil || d.When(request(d), dedup.Key{Endpoint: e.Name, ID: id}, facts)) {
+			names = append(names, d.Queue.Destination)
+		}
+	}
+	return names
+}
+
+// Destination returns the destination with a name, or nil.
+func (e *Endpoint) Destination(name string) *delivery.Destination {
+	for _, d := range e.Destinations {
+		if d.Queue.Destination == name {
+			return d
+		}
+	}
+	return nil
+}

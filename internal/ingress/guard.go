@@ -1,0 +1,81 @@
+package ingress
+
+import (
+	"errors"
+	"net/url"
+	"path"
+	"strings"
+)
+
+// Guard is a path together with its aliases: the spellings that some app would
+// route to the same handler.
+type Guard struct {
+	path   string // as configured, unescaped; empty if it ended in "*"
+	base   string // in lower case, without a final slash
+	prefix bool   // whatever follows base is guarded
+}
+
+// NewGuard guards a path, or with a final "*", all that starts with it.
+func NewGuard(pattern string) (Guard, error) {
+	stem, prefix := strings.CutSuffix(pattern, "*")
+	stem, err := url.PathUnescape(stem)
+	if err != nil || !strings.HasPrefix(stem, "/") || strings.ContainsAny(stem, "*{}?#;\\") || hasDotSegment(stem) || strings.Contains(stem, "//") {
+		return Guard{}, errors.New(`must be a plain path such as /hooks/bona-fide, with "*" only at its end; use a named matcher for anything else`)
+	}
+	g := Guard{base: strings.ToLower(strings.TrimSuffix(stem, "/")), prefix: prefix && !strings.HasSuffix(stem, "/")}
+	if !prefix {
+		g.path = stem
+	}
+	return g, nil
+}
+
+// Path returns the guarded path, escaped; empty if it is a pattern.
+func (g Guard) Path() string { return (&url.URL{Path: g.path}).EscapedPath() }
+
+// Overlaps reports whether some request is guarded by both.
+func (g Guard) Overlaps(other Guard) bool {
+	return g.continuedBy(other.base) || other.continuedBy(g.base)
+}
+
+// Covers reports whether a request's decoded path is guarded. Caddy matches a
+// cleaned path and forwards the raw one, so every reading of it counts.
+func (g Guard) Covers(requestPath string) bool {
+	raw := strings.ToLower(requestPath)
+	if g.continuedBy(raw) || g.continuedBy(path.Clean(raw)) {
+		return true
+	}
+	if !strings.ContainsAny(raw, `\;`) && !strings.Contains(raw, "//") {
+		return false
+	}
+	plain := "/" + strings.Join(segments(raw), "/")
+	return g.continuedBy(plain) || g.continuedBy(path.Clean(plain))
+}
+
+func (g Guard) continuedBy(lowerPath string) bool {
+	rest, found := strings.CutPrefix(lowerPath, g.base)
+	// Besides the separators, some routers trim spaces or stop at a control byte.
+	return found && (g.prefix || rest == "" || rest[0] <= ' ' || strings.IndexByte(`/.;\?#`, rest[0]) >= 0)
+}
+
+// segments splits a path as the most lenient server would: at backslashes too,
+// without ";parameters", and skipping empty segments.
+func segments(p string) (kept []string) {
+	for segment := range strings.FieldsFuncSeq(p, func(r rune) bool { return r == '/' || r == '\\' }) {
+		if name, _, _ := strings.Cut(segment, ";"); name != "" {
+			kept = append(kept, name)
+		}
+	}
+	return kept
+}
+
+func hasDotSegment(p string) bool {
+	if !strings.Contains(p, ".") {
+		return false
+	}
+	for _, segment := range segments(p) {
+		if segment == "." || segment == ".." {
+			return true
+		}
+	}
+	return false
+}

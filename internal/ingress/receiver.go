@@ -1,0 +1,231 @@
+package ingress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
+)
+
+// HeaderOutcome is on every answer.
+const HeaderOutcome = "Bonafide-Outcome"
+
+// Receiver answers the requests of every endpoint.
+type Receiver struct {
+	monitor *monitor.Monitor
+	uploads uploads
+}
+
+// NewReceiver returns a receiver that reports to m.
+func NewReceiver(m *monitor.Monitor) *Receiver {
+	return &Receiver{monitor: m, uploads: uploads{reading: map[*upload]bool{}}}
+}
+
+// Exchange is one request to an endpoint.
+type Exchange struct {
+	Endpoint *Endpoint
+	Writer   http.ResponseWriter
+	Request  *http.Request
+	// Original is the URL that the sender asked for, before any rewrite.
+	Original *url.URL
+	// Next is the rest of the site's handlers.
+	Next delivery.Handler
+	// Ledger returns the ledger, and a function to call when done with it.
+	Ledger func(context.Context) (*dedup.Ledger, func(), error)
+
+	// Subject is filled in as the request is handled.
+	Subject
+}
+
+// Subject is what placeholders and logs say of a request. Nothing but the
+// outcome is set unless the request verified.
+type Subject struct {
+	ID      string
+	Facts   event.Facts
+	Outcome monitor.Outcome
+}
+
+// refusal is an answer that is not 2xx and not the app's.
+type refusal struct {
+	status  int
+	outcome monitor.Outcome
+	reason  string
+	cause   error // see [monitor.Monitor.Refused]
+}
+
+func (r *refusal) Error() string { return r.reason }
+
+// Serve answers an exchange. It writes even failures itself: were they returned
+// as errors, a site's handle_errors could turn them into a 2xx.
+func (rc *Receiver) Serve(x *Exchange) {
+	start := time.Now()
+	if err := rc.receive(x, start); err != nil {
+		r := asRefusal(err)
+		remote, _, _ := net.SplitHostPort(x.Request.RemoteAddr)
+		rc.monitor.Refused(monitor.Refusal{
+			At: start, Endpoint: x.Endpoint.Name, Outcome: r.outcome, Status: r.status, Reason: r.reason, Remote: remote,
+		}, r.cause)
+		x.answer(r.status, r.outcome, r.reason)
+	}
+	rc.monitor.Request(x.Endpoint.Name, x.Outcome, time.Since(start))
+}
+
+func asRefusal(err error) *refusal {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r
+	}
+	r, ok := errors.AsType[*signature.Refusal](err)
+	switch {
+	case !ok:
+		return &refusal{http.StatusServiceUnavailable, monitor.Unavailable, "the event cannot be stored now; try again, and check the gateway's log", err}
+	case r.Cause == signature.Malformed:
+		return &refusal{http.StatusBadRequest, monitor.Malformed, r.Reason, nil}
+	case r.Cause == signature.Stale:
+		return &refusal{http.StatusUnauthorized, monitor.Stale, r.Reason, nil}
+	case r.Cause == signature.Mismatch:
+		return &refusal{http.StatusUnauthorized, monitor.BadSignature, r.Reason, nil}
+	default:
+		return &refusal{http.StatusServiceUnavailable, monitor.Unavailable, r.Reason, r}
+	}
+}
+
+func (x *Exchange) answer(status int, outcome monitor.Outcome, reason string) {
+	x.Outcome = outcome
+	header := x.Writer.Header()
+	header[HeaderOutcome] = []string{string(outcome)}
+	if reason != "" {
+		header.Set("Content-Type", "text/plain; charset=utf-8")
+		header.Set("X-Content-Type-Options", "nosniff")
+	}
+	x.Writer.WriteHeader(status)
+	if reason != "" {
+		_, _ = io.WriteString(x.Writer, reason+"\n") // a sender that has gone will retry
+	}
+}
+
+func (rc *Receiver) receive(x *Exchange, now time.Time) error {
+	endpoint, r := x.Endpoint, x.Request
+	if hasDotSegment(x.Original.Path) {
+		return &refusal{http.StatusBadRequest, monitor.Malformed, `the path has a "." or ".." segment; check the endpoint's URL`, nil}
+	}
+	if answered, err := x.answerChallenge(now); answered || err != nil {
+		return err
+	}
+	if r.Method != http.MethodPost {
+		x.Writer.Header().Set("Allow", http.MethodPost)
+		return &refusal{http.StatusMethodNotAllowed, monitor.WrongMethod, "webhooks are sent with POST", nil}
+	}
+	if r.ContentLength > endpoint.MaxBody {
+		return bodyRefusal(errTooLarge, endpoint)
+	}
+	stamp, err := signature.ReadStamp(r.Header)
+	if err != nil {
+		return err
+	}
+	if err := stamp.CheckTime(now, endpoint.Tolerance); err != nil {
+		return err
+	}
+	body, release, err := rc.uploads.read(x.Writer, r, endpoint.MaxBody)
+	defer release()
+	if err != nil {
+		return bodyRefusal(err, endpoint)
+	}
+	// An upload can be drawn out past the tolerance, or past the end of a secret.
+	now = time.Now()
+	if err := stamp.CheckTime(now, endpoint.Tolerance); err != nil {
+		return err
+	}
+	match, err := endpoint.Secrets.Verify(stamp, body, now)
+	if err != nil {
+		return err
+	}
+
+	x.ID, x.Facts = stamp.ID, event.Read(body)
+	ledger, done, err := x.Ledger(r.Context())
+	if err != nil {
+		return err
+	}
+	defer done()
+	rc.monitor.Matched(endpoint.Name, endpoint.Secrets, match, now)
+	return rc.dispatch(x, ledger, stamp, &dedup.Arrival{
+		Key: dedup.Key{Endpoint: endpoint.Name, ID: stamp.ID}, Facts: x.Facts, SignedBy: match.Fingerprints, At: now,
+		Message: dedup.Message{
+			Family: stamp.Family, SignedAt: stamp.Unix, TLS: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https",
+			Host: r.Host, Path: x.Original.EscapedPath(), Query: x.Original.RawQuery, Headers: dedup.KeptHeaders(r.Header), Body: body,
+		},
+	})
+}
+
+// answerChallenge answers a sender that asks whether this is its endpoint. A
+// request that is also signed goes on as a delivery, since a 2xx would say that it is stored.
+func (x *Exchange) answerChallenge(now time.Time) (answered bool, err error) {
+	challenge := x.Request.Header["Webhook-Challenge"]
+	if len(challenge) == 0 || challenge[0] == "" {
+		return false, nil
+	}
+	response, err := signature.AnswerChallenge(x.Endpoint.Secrets.InForce(now), challenge[0])
+	if err != nil {
+		return false, err
+	}
+	x.Writer.Header().Set(standardwebhooks.HeaderWebhookChallengeResponse, response)
+	if _, signed := signature.FamilyOf(x.Request.Header); signed {
+		return false, nil
+	}
+	x.answer(http.StatusNoContent, monitor.Challenge, "")
+	return true, nil
+}
+
+func bodyRefusal(err error, endpoint *Endpoint) error {
+	limit := endpoint.MaxBody
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		err, limit = errTooLarge, tooLarge.Limit
+	}
+	switch {
+	case errors.Is(err, errTooLarge):
+		reason := fmt.Sprintf("the body is over %s; check max_body", humanize.IBytes(uint64(limit)))
+		return &refusal{http.StatusRequestEntityTooLarge, monitor.TooLarge, reason, nil}
+	case errors.Is(err, errCrowded):
+		return &refusal{http.StatusServiceUnavailable, monitor.Unavailable, err.Error(), nil}
+	default:
+		return &refusal{http.StatusBadRequest, monitor.Malformed, "the body did not arrive whole", nil}
+	}
+}
+
+// dispatch takes a verified request from here on. Its work is not cancelled if the sender leaves.
+func (rc *Receiver) dispatch(x *Exchange, ledger *dedup.Ledger, stamp signature.Stamp, a *dedup.Arrival) error {
+	ctx := context.WithoutCancel(x.Request.Context())
+	destinations := x.Endpoint.Route(x.ID, x.Facts, func(*delivery.Destination) *http.Request { return x.Request })
+	if len(destinations) > 0 && x.Endpoint.PassThrough() {
+		return rc.passThrough(ctx, x, ledger, stamp, a)
+	}
+	verdict, err := ledger.Accept(ctx, a, destinations)
+	switch {
+	case err != nil:
+		return err
+	case verdict == dedup.Done:
+		x.answer(http.StatusOK, monitor.Duplicate, "")
+	case !x.Endpoint.Mode.Admits(x.Facts.Mode):
+		reason := fmt.Sprintf("this endpoint takes %s events, and this is a %s one; check which API key created it", x.Endpoint.Mode, x.Facts.Mode)
+		return &refusal{http.StatusUnprocessableEntity, monitor.WrongMode, reason, nil}
+	case verdict == dedup.Filtered:
+		x.answer(http.StatusAccepted, monitor.Ignored, "")
+	case verdict == dedup.Waiting:
+		x.answer(http.StatusAccepted, monitor.Duplicate, "")
+	default:
+		x.answer(http.StatusAccepted, monitor.Accepted, "")
+	}
+	return nil
+}

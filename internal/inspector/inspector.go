@@ -1,0 +1,150 @@
+// Package inspector is the gateway's web page. Every link in it is relative, so
+// it works under any path prefix.
+package inspector
+
+import (
+	"embed"
+	"io"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
+)
+
+//go:embed assets templates
+var files embed.FS
+
+const closedMessage = `The inspector shows contracts, so it opens only to a user whom Caddy has authenticated.
+
+Add basic_auth for its path (make the hash with: caddy hash-password):
+
+	basic_auth /inspector* {
+		admin <hash>
+	}
+	bonafide_inspector /inspector
+
+Or, behind forward_auth, name a header that it copies:
+
+	bonafide_inspector /inspector {
+		user {http.request.header.Remote-User}
+	}
+`
+
+var securityHeaders = map[string]string{
+	"Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+	"Cache-Control":                "no-store",
+	"Cross-Origin-Resource-Policy": "same-origin",
+	"Referrer-Policy":              "same-origin",
+	"X-Content-Type-Options":       "nosniff",
+	"X-Frame-Options":              "DENY",
+}
+
+var pages = map[string]func(*visit) error{
+	"":         (*visit).overview,
+	"events":   (*visit).events,
+	"event":    (*visit).event,
+	"download": (*visit).download,
+	"envelope": (*visit).envelope,
+	"failed":   (*visit).failed,
+	"preview":  (*visit).preview,
+	"refusals": (*visit).refusals,
+}
+
+var actions = map[string]func(*visit) error{
+	"replay": (*visit).replay,
+	"pause":  func(v *visit) error { return v.pause(true) },
+	"resume": func(v *visit) error { return v.pause(false) },
+}
+
+// visit is one request for a page or an action.
+type visit struct {
+	*api.Server
+	w      http.ResponseWriter
+	r      *http.Request
+	page   string
+	ledger *dedup.Ledger
+}
+
+// Serve answers a request to the inspector. rest is its path below the prefix,
+// as far as the prefix is known, and original is the path that the browser asked for.
+func Serve(w http.ResponseWriter, r *http.Request, server *api.Server, rest, original string) {
+	for name, value := range securityHeaders {
+		w.Header().Set(name, value)
+	}
+	folder, name := path.Split(rest)
+	if name == "" && !strings.HasSuffix(original, "/") {
+		enterFolder(w, original)
+		return
+	}
+	if server.User == "" {
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		w.WriteHeader(http.StatusForbidden)
+		_, _ = io.WriteString(w, closedMessage)
+		return
+	}
+	if new(http.CrossOriginProtection).Check(r) != nil {
+		http.Error(w, "Requests from other sites cannot act here.", http.StatusForbidden)
+		return
+	}
+	_, notAsset := files.Open("assets/" + name)
+	switch {
+	case strings.HasSuffix(folder, "/api/"):
+		server.ServeHTTP(w, r)
+	case name != "" && notAsset == nil:
+		http.ServeFileFS(w, r, files, "assets/"+name)
+	case pages[name] == nil && actions[name] == nil && rest == original && !strings.Contains(name, "."):
+		enterFolder(w, original) // under a named matcher, this may be the prefix itself
+	default:
+		v := &visit{Server: server, w: w, r: r, page: name}
+		if err := v.serve(); err != nil {
+			failure := api.AsError(err)
+			render(v, failure.Status, "error", http.StatusText(failure.Status), failure.Message)
+		}
+	}
+}
+
+// enterFolder adds the final slash that relative links need.
+func enterFolder(w http.ResponseWriter, original string) {
+	seeOther(w, "./"+url.PathEscape(path.Base(original))+"/")
+}
+
+// seeOther keeps the location relative; [http.Redirect] would resolve it against a stripped path.
+func seeOther(w http.ResponseWriter, location string) {
+	w.Header().Set("Location", location)
+	w.WriteHeader(http.StatusSeeOther)
+}
+
+func (v *visit) serve() (err error) {
+	handler, acts := actions[v.page]
+	if !acts {
+		handler = pages[v.page]
+	}
+	switch {
+	case handler == nil:
+		return &api.Error{Status: http.StatusNotFound, Message: "There is no such page."}
+	case acts != (v.r.Method == http.MethodPost):
+		return &api.Error{Status: http.StatusMethodNotAllowed, Message: "Pages are read with GET, and actions are sent with POST."}
+	case v.ReadOnly && (acts || v.page == "preview"):
+		return &api.Error{Status: http.StatusForbidden, Message: "This inspector is read-only."}
+	}
+	if err := v.r.ParseForm(); err != nil {
+		return badInput(err)
+	}
+	if v.page != "" && v.page != "refusals" { // those two matter most when the store is away
+		if v.ledger, err = v.Gateway.Ledger(v.r.Context()); err != nil {
+			return err
+		}
+	}
+	if acts {
+		v.LogAction(v.page, v.r.Form)
+	}
+	return handler(v)
+}
+
+func badInput(err error) error {
+	return &api.Error{Status: http.StatusBadRequest, Message: err.Error()}
+}

@@ -1,0 +1,102 @@
+package monitor
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+)
+
+// Traffic is counted by the minute for an hour, then by the half hour for a day.
+type Traffic struct {
+	_ struct{} `cbor:",toarray"`
+
+	Buckets []*Bucket // oldest first
+}
+
+// Bucket counts the requests and attempts of one period.
+type Bucket struct {
+	_ struct{} `cbor:",toarray"`
+
+	Start                                dedup.Time
+	Accepted, Duplicate, Refused, Failed int
+	Tallies                              []Tally
+}
+
+// Tally counts the attempts of one queue.
+type Tally struct {
+	_ struct{} `cbor:",toarray"`
+
+	Queue               dedup.Queue
+	Attempts, Successes int
+}
+
+func (t *Traffic) bucket(at time.Time) *Bucket {
+	start := dedup.At(at.Truncate(time.Minute))
+	i, found := slices.BinarySearchFunc(t.Buckets, start, func(b *Bucket, start dedup.Time) int { return cmp.Compare(b.Start, start) })
+	if !found {
+		t.Buckets = slices.Insert(t.Buckets, i, &Bucket{Start: start})
+	}
+	return t.Buckets[i]
+}
+
+func (t *Traffic) merge(other *Traffic) {
+	all := slices.Concat(t.Buckets, other.Buckets)
+	t.Buckets = nil
+	for _, b := range all {
+		switch start := b.Start.Time(); {
+		case time.Since(start).Abs() > 25*time.Hour:
+		case time.Since(start) > 61*time.Minute:
+			t.bucket(start.Truncate(30 * time.Minute)).merge(b)
+		default:
+			t.bucket(start).merge(b)
+		}
+	}
+}
+
+func (b *Bucket) merge(other *Bucket) {
+	b.Accepted += other.Accepted
+	b.Duplicate += other.Duplicate
+	b.Refused += other.Refused
+	b.Failed += other.Failed
+	for _, tally := range other.Tallies {
+		b.add(tally)
+	}
+}
+
+func (b *Bucket) add(tally Tally) {
+	for i := range b.Tallies {
+		if t := &b.Tallies[i]; t.Queue == tally.Queue {
+			t.Attempts, t.Successes = t.Attempts+tally.Attempts, t.Successes+tally.Successes
+			return
+		}
+	}
+	b.Tallies = append(b.Tallies, tally)
+}
+
+// Tally returns the attempts of a queue.
+func (b *Bucket) Tally(queue dedup.Queue) Tally {
+	if i := slices.IndexFunc(b.Tallies, func(t Tally) bool { return t.Queue == queue }); i >= 0 {
+		return b.Tallies[i]
+	}
+	return Tally{}
+}
+
+// Sum adds up the buckets that start in [from, to).
+func (t *Traffic) Sum(from, to time.Time) *Bucket {
+	sum := &Bucket{Start: dedup.At(from)}
+	for _, b := range t.Buckets {
+		if b.Start >= dedup.At(from) && b.Start < dedup.At(to) {
+			sum.merge(b)
+		}
+	}
+	return sum
+}
+
+// Traffic returns the last day's traffic.
+func (m *Monitor) Traffic() *Traffic {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.traffic.view()
+}

@@ -1,0 +1,98 @@
+package simulate
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+)
+
+const (
+	// Timeout is how long Bona Fide waits for an answer.
+	Timeout = 10 * time.Second
+	// Path is where the documented receivers listen.
+	Path = "/hooks/bona-fide"
+
+	lifetime = 72 * time.Hour
+)
+
+var retryDelays = []time.Duration{
+	5 * time.Second, 5 * time.Minute, 30 * time.Minute, 2 * time.Hour, 5 * time.Hour, 10 * time.Hour, 14 * time.Hour, 20 * time.Hour, 24 * time.Hour,
+}
+
+// Send sends an event once, as Bona Fide would.
+func Send(ctx context.Context, target *delivery.Target, e Event) delivery.Answer {
+	return target.Deliver(ctx, &delivery.Parcel{Key: dedup.Key{ID: e.ID}, Message: &dedup.Message{
+		Path: Path, Body: e.Body,
+		Headers: []dedup.Header{{Name: "Content-Type", Value: "application/json"}, {Name: "User-Agent", Value: "BonaFide-Webhooks/1"}},
+	}})
+}
+
+// Try is one attempt of a [Sender].
+type Try struct {
+	Event  Event
+	Answer delivery.Answer
+	Number int
+	// Duplicate is true if the event had been sent before, other than as a retry.
+	Duplicate bool
+	// RetryIn is the sender's delay before the next attempt; zero if there is none.
+	RetryIn time.Duration
+}
+
+// Sender sends events with Bona Fide's retries, duplicates and disorder.
+type Sender struct {
+	Target *delivery.Target
+	// Speed is how many times faster than real time the retry clock runs.
+	Speed float64
+	// Duplicates and Disorder are the shares of events sent twice, and swapped with their predecessor.
+	Duplicates, Disorder float64
+	Random               *rand.Rand
+	// Report is called for each attempt, one call at a time.
+	Report func(Try)
+
+	retries   sync.WaitGroup
+	reporting sync.Mutex
+}
+
+// Send makes each event's first attempt in turn, and leaves the retries running.
+func (s *Sender) Send(ctx context.Context, events []Event) {
+	events = slices.Clone(events)
+	for i := 1; i < len(events); i++ {
+		if s.Random.Float64() < s.Disorder {
+			events[i-1], events[i] = events[i], events[i-1]
+		}
+	}
+	for _, e := range events {
+		s.attempt(ctx, Try{Event: e, Number: 1}, 0)
+		if s.Random.Float64() < s.Duplicates {
+			s.attempt(ctx, Try{Event: e, Number: 1, Duplicate: true}, lifetime) // and so never retried
+		}
+	}
+}
+
+// Wait returns when every event has been taken or given up on.
+func (s *Sender) Wait() { s.retries.Wait() }
+
+// attempt sends an event that is age old on the sender's clock.
+func (s *Sender) attempt(ctx context.Context, try Try, age time.Duration) {
+	if try.Answer, try.RetryIn = Send(ctx, s.Target, try.Event), 0; ctx.Err() != nil {
+		return
+	}
+	if !try.Answer.Delivered() && try.Number <= len(retryDelays) && age+retryDelays[try.Number-1] <= lifetime {
+		try.RetryIn = retryDelays[try.Number-1]
+	}
+	s.reporting.Lock()
+	s.Report(try)
+	s.reporting.Unlock()
+	if try.RetryIn > 0 {
+		s.retries.Go(func() {
+			if try.Number++; delivery.Sleep(ctx, time.Duration(float64(try.RetryIn)/s.Speed)) {
+				s.attempt(ctx, try, age+try.RetryIn)
+			}
+		})
+	}
+}

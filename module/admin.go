@@ -1,0 +1,45 @@
+package module
+
+import (
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+)
+
+// adminRoutes serves the API under /bonafide/ on Caddy's admin endpoint.
+type adminRoutes struct{}
+
+// CaddyModule implements [caddy.Module].
+func (adminRoutes) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "admin.api.bonafide", New: func() caddy.Module { return new(adminRoutes) }}
+}
+
+// Routes implements [caddy.AdminRouter].
+func (adminRoutes) Routes() []caddy.AdminRoute {
+	return []caddy.AdminRoute{{Pattern: "/bonafide/", Handler: caddy.AdminHandlerFunc(serveAdmin)}}
+}
+
+// serveAdmin looks the app up for each request: the admin endpoint starts before
+// its config does, and stays if that config then fails.
+func serveAdmin(w http.ResponseWriter, r *http.Request) error {
+	app := activeApp()
+	for tries := 0; app == nil && caddy.ActiveContext().Context == nil && !caddy.Exiting() && tries < 100; tries++ {
+		delivery.Sleep(r.Context(), 20*time.Millisecond)
+		app = activeApp()
+	}
+	if app == nil {
+		return caddy.APIError{
+			HTTPStatus: http.StatusServiceUnavailable,
+			Err:        errors.New("this Caddy's config has no bonafide_webhooks; add it, or read a stopped store with --store DIR"),
+		}
+	}
+	(&api.Server{Gateway: app.gateway, User: "admin endpoint", Stopping: caddy.Exiting}).ServeHTTP(w, r)
+	return nil
+}
+
+var _ caddy.AdminRouter = adminRoutes{}

@@ -1,0 +1,189 @@
+package module
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
+)
+
+const defaultMaxBody = 10 << 20
+
+// endpoint is what the handlers of one name share.
+type endpoint struct {
+	*ingress.Endpoint
+	app     *App
+	digest  [sha256.Size]byte
+	unnamed bool
+	sites   []*site
+}
+
+func byName(a, b *ingress.Endpoint) int { return cmp.Compare(a.Name, b.Name) }
+
+// The Caddyfile adapter numbers the groups of routes through the whole file.
+var routeGroup = regexp.MustCompile(`"group":"group\d+"`)
+
+// Digest is equal for options that agree.
+func (o *Options) Digest() [sha256.Size]byte {
+	encoded, _ := json.Marshal(o) // they came from JSON or are about to go there
+	return sha256.Sum256(routeGroup.ReplaceAll(encoded, nil))
+}
+
+// Errors for two handlers that claim one name.
+var (
+	ErrTwoUnnamed = errors.New("two bonafide_webhooks have no name of their own, so one app's event would be the other's duplicate; give each a name")
+	ErrDisagree   = errors.New("another bonafide_webhooks has this name and other options; make them agree, or give each its own name")
+)
+
+func (a *App) addEndpoint(ctx caddy.Context, o *Options) (*endpoint, error) {
+	name, digest := cmp.Or(o.Name, DefaultName), o.Digest()
+	switch known := a.endpoints[name]; {
+	case known == nil:
+	case known.unnamed || o.Name == "":
+		return nil, ErrTwoUnnamed
+	case known.digest != digest:
+		return nil, ErrDisagree
+	default:
+		return known, nil
+	}
+
+	e := &endpoint{app: a, digest: digest, unnamed: o.Name == "", Endpoint: &ingress.Endpoint{
+		Name: name, Events: o.Events, Mode: event.Mode(o.Mode),
+		Tolerance: cmp.Or(time.Duration(o.Tolerance), signature.DefaultTolerance), MaxBody: cmp.Or(o.MaxBody, defaultMaxBody),
+	}}
+	if err := e.loadSecrets(o); err != nil {
+		return nil, err
+	}
+	destinations := o.Deliver
+	if len(destinations) == 0 {
+		destinations = []*Destination{{Name: dedup.Site}}
+	}
+	for _, d := range destinations {
+		if err := e.addDestination(ctx, d, o.Timeout); err != nil {
+			return nil, fmt.Errorf("destination %q: %w", d.Name, err)
+		}
+	}
+	a.endpoints[name], a.config.Endpoints = e, append(a.config.Endpoints, e.Endpoint)
+	return e, nil
+}
+
+func (e *endpoint) loadSecrets(o *Options) error {
+	endpointID := resolve(o.EndpointID)
+	fixed, err := resolveSecrets("secret", o.Secret, func(text string) (signature.Secret, error) { return signature.Parse(text, endpointID) })
+	if err != nil {
+		return err
+	}
+	file, err := resolvePath(o.SecretFile)
+	if err != nil {
+		return fmt.Errorf("secret_file: %w", err)
+	}
+	if e.Secrets, err = signature.NewKeyring(fixed, file, endpointID, e.app.config.Log.With("endpoint", e.Name)); err != nil {
+		return err
+	}
+	e.AppSecrets, err = resolveSecrets("app_secret", o.AppSecret, signature.ParseSigner)
+	return err
+}
+
+func (e *endpoint) addDestination(ctx caddy.Context, o *Destination, timeout caddy.Duration) (err error) {
+	d := &delivery.Destination{
+		Queue: dedup.Queue{Endpoint: e.Name, Destination: o.Name}, Events: o.Events, Ordered: o.Ordered,
+		Concurrency: cmp.Or(o.Concurrency, delivery.DefaultConcurrency), RetryFor: cmp.Or(time.Duration(o.RetryFor), delivery.DefaultRetryFor),
+	}
+	d.Timeout = cmp.Or(time.Duration(cmp.Or(o.Timeout, timeout)), delivery.DefaultTimeout)
+	d.Locate = func(m *dedup.Message) (string, string) { return e.siteFor(m.Host).locate(m, o.Name == dedup.Site) }
+	if d.Rate, err = delivery.ParseRate(o.Rate); err != nil {
+		return err
+	}
+	e.Destinations = append(e.Destinations, d)
+	return errors.Join(e.chooseSecrets(d, o), e.chooseSender(ctx, d, o), e.compileWhen(ctx, d, o.When))
+}
+
+func (e *endpoint) chooseSecrets(d *delivery.Destination, o *Destination) error {
+	own, err := resolveSecrets("app_secret", o.AppSecret, signature.ParseSigner)
+	if len(own) == 0 {
+		own = e.AppSecrets
+	}
+	if d.Secrets, d.OwnSecret = e.Secrets.InForce, len(own) > 0; d.OwnSecret {
+		d.Secrets = func(time.Time) []signature.Secret { return own }
+	}
+	secrets, _ := e.Secrets.All()
+	if err == nil && !d.OwnSecret && o.Name != dedup.Site && slices.ContainsFunc(secrets, func(s signature.Secret) bool { return !s.CanSign() }) {
+		return errors.New("a public key cannot sign for the app; add app_secret with a whsec_ secret that the app verifies")
+	}
+	return err
+}
+
+func (e *endpoint) chooseSender(ctx caddy.Context, d *delivery.Destination, o *Destination) error {
+	switch {
+	case o.Name == dedup.Site:
+		d.Sender, d.Address = siteSender{e}, "the site's own routes"
+	case o.URL == "":
+		if err := o.Route.Provision(ctx); err != nil {
+			return err
+		}
+		unanswered := caddyhttp.HandlerFunc(func(http.ResponseWriter, *http.Request) error { return nil })
+		d.Sender, d.Address = routeSender{e, o.Route.Compile(unanswered)}, "route"
+	default:
+		text, err := resolvePath(o.URL)
+		if err != nil {
+			return fmt.Errorf("its URL: %w", err)
+		}
+		address, err := delivery.ParseAddress(text)
+		if err != nil {
+			return fmt.Errorf("its URL %w", err)
+		}
+		d.Sender, d.Address = delivery.NewClient(address, d.Concurrency, true), address.String()
+	}
+	return nil
+}
+
+func (e *endpoint) compileWhen(ctx caddy.Context, d *delivery.Destination, expression string) error {
+	if expression == "" {
+		return nil
+	}
+	matcher := &caddyhttp.MatchExpression{Expr: expression}
+	if err := matcher.Provision(ctx); err != nil {
+		return fmt.Errorf("when: %w", err)
+	}
+	d.When = func(r *http.Request, key dedup.Key, facts event.Facts) bool {
+		if r.RemoteAddr == "" { // a replay, which no server has prepared
+			r = e.prepare(r, nil, &ingress.Subject{ID: key.ID, Facts: facts})
+		}
+		matched, err := matcher.MatchWithError(r)
+		if err != nil {
+			e.app.gateway.Monitor.LogSparingly(slog.LevelError, d.Queue.String(), "a when expression failed, so the event is delivered",
+				slog.String("destination", d.Queue.String()), slog.String("error", err.Error()))
+		}
+		return matched || err != nil
+	}
+	return nil
+}
+
+func (e *endpoint) addSite(s *site) {
+	e.sites = append(e.sites, s)
+	// Servers are provisioned in no set order.
+	slices.SortStableFunc(e.sites, func(a, b *site) int { return cmp.Compare(a.server.Name(), b.server.Name()) })
+	if place := s.String(); !slices.Contains(e.Places, place) {
+		e.Places = append(e.Places, place)
+		slices.Sort(e.Places)
+	}
+}
+
+func (e *endpoint) siteFor(host string) *site {
+	return e.sites[max(0, slices.IndexFunc(e.sites, func(s *site) bool { return s.serves(host) }))]
+}

@@ -1,0 +1,79 @@
+package replay
+
+import (
+	"crypto/rand"
+	mathrand "math/rand/v2"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+)
+
+const (
+	shuffleEvents = 1000
+	shuffleBytes  = 32 << 20
+)
+
+// FreshIDs gives each event a new id, in its body too if that repeats the old one.
+func FreshIDs(source Source) Source {
+	return func(yield func(*Record, error) bool) {
+		for r, err := range source {
+			if err == nil && r.Request != nil {
+				id, body := "evt_"+rand.Text(), r.Request.Body()
+				if gjson.GetBytes(body, "id").Str == r.ID {
+					if body, err = sjson.SetBytes(body, "id", id); err == nil {
+						r.Request.setBody(body)
+					}
+				}
+				r.ID = id
+			}
+			if !yield(r, err) {
+				return
+			}
+		}
+	}
+}
+
+// Duplicate repeats the given share of events.
+func Duplicate(source Source, share float64, random *mathrand.Rand) Source {
+	return func(yield func(*Record, error) bool) {
+		for r, err := range source {
+			if !yield(r, err) || (err == nil && random.Float64() < share && !yield(r, nil)) {
+				return
+			}
+		}
+	}
+}
+
+// Shuffle reorders events, within a window of a thousand so that memory stays constant.
+func Shuffle(source Source, random *mathrand.Rand) Source {
+	return func(yield func(*Record, error) bool) {
+		var (
+			window []*Record
+			size   int
+		)
+		emit := func() bool {
+			i, last := random.IntN(len(window)), len(window)-1
+			r := window[i]
+			window[i], window, size = window[last], window[:last], size-r.Size
+			return yield(r, nil)
+		}
+		for r, err := range source {
+			if err != nil {
+				if !yield(nil, err) {
+					return
+				}
+				continue
+			}
+			for window, size = append(window, r), size+r.Size; len(window) > shuffleEvents || size > shuffleBytes; {
+				if !emit() {
+					return
+				}
+			}
+		}
+		for len(window) > 0 {
+			if !emit() {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package replay
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"unicode/utf8"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
+)
+
+// ExportVersion is the version of the export format that this build writes.
+const ExportVersion = 1
+
+// MaxLineBytes bounds a line of an export: the largest body, every byte escaped.
+const MaxLineBytes = 6*dedup.MaxBodyBytes + 8<<20
+
+// Record is one line of an export. Each stands alone, so that exports can be cut, filtered and joined.
+type Record struct {
+	Format int `json:"format"`
+	Summary
+	Redacted bool `json:"redacted,omitempty"`
+	// Request is nil if the payload is no longer held.
+	Request *Request `json:"request,omitempty"`
+}
+
+// Request is the sender's request in a [Record].
+type Request struct {
+	// Svix is true if its signature headers were named svix-*.
+	Svix     bool        `json:"svix,omitempty"`
+	SignedAt int64       `json:"signed_at"`
+	Host     string      `json:"host"`
+	Path     string      `json:"path"`
+	Query    string      `json:"query,omitempty"`
+	Headers  http.Header `json:"headers"`
+	// SHA256 is of the body, in hex. It may be removed from a line that is edited on purpose.
+	SHA256 string `json:"body_sha256,omitempty"`
+	// A body that is valid UTF-8 is in Text, and any other in Binary.
+	Text   string `json:"body,omitempty"`
+	Binary []byte `json:"body_base64,omitempty"`
+}
+
+// Body returns the exact bytes.
+func (r *Request) Body() []byte {
+	if r.Binary != nil {
+		return r.Binary
+	}
+	return []byte(r.Text)
+}
+
+func (r *Request) setBody(body []byte) {
+	if r.Text, r.Binary, r.SHA256 = "", body, checksum(body); utf8.Valid(body) {
+		r.Text, r.Binary = string(body), nil
+	}
+}
+
+func checksum(body []byte) string {
+	sum := sha256.Sum256(body)
+	return hex.EncodeToString(sum[:])
+}
+
+// Message returns the request as it is delivered.
+func (r *Request) Message() *dedup.Message {
+	m := &dedup.Message{SignedAt: r.SignedAt, Host: r.Host, Path: r.Path, Query: r.Query, Headers: dedup.KeptHeaders(r.Headers), Body: r.Body()}
+	if r.Svix {
+		m.Family = signature.Svix
+	}
+	return m
+}
+
+// Export returns a stored event's record. sealed is as for [dedup.Ledger.Message].
+func Export(ctx context.Context, ledger *dedup.Ledger, e *dedup.Event, sealed []byte) (*Record, error) {
+	summary, err := Summarize(ledger, e)
+	r := &Record{Format: ExportVersion, Summary: summary}
+	if err != nil || e.Payload != dedup.PayloadHeld {
+		return r, err
+	}
+	m, err := ledger.Message(ctx, e, sealed)
+	switch {
+	case errors.Is(err, dedup.ErrDamaged):
+		r.Payload = dedup.PayloadDamaged.String()
+	case errors.Is(err, dedup.ErrGone):
+		r.Payload = dedup.PayloadPruned.String()
+	case err != nil:
+		return nil, err
+	default:
+		r.Request = &Request{Svix: m.Family == signature.Svix, SignedAt: m.SignedAt, Host: m.Host, Path: m.Path, Query: m.Query, Headers: http.Header{}}
+		for _, header := range m.Headers {
+			r.Request.Headers.Add(header.Name, header.Value)
+		}
+		r.Request.setBody(m.Body)
+	}
+	return r, nil
+}
+
+// ParseRecord reads one line of an export.
+func ParseRecord(line []byte) (*Record, error) {
+	r := new(Record)
+	err := json.Unmarshal(line, r)
+	// The version comes first, since another version's fields may not fit these.
+	if versionErr := dedup.CheckFormat("it", r.Format, ExportVersion); versionErr != nil {
+		return nil, versionErr
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("it is not valid JSON of an event: %w", err)
+	case r.Format <= 0:
+		return nil, errors.New(`it has no "format", so it is not from: caddy bonafide export`)
+	case r.Request == nil && r.Payload == dedup.PayloadHeld.String():
+		return nil, errors.New(`it has no "request"`)
+	case r.Request == nil:
+		return r, nil
+	case r.Request.SHA256 != "" && r.Request.SHA256 != checksum(r.Request.Body()):
+		return nil, errors.New(`its body does not match "body_sha256"; if you edited the body, remove that field`)
+	}
+	return r, signature.CheckID(r.ID)
+}
+
+// LineError is a damaged line of an export.
+type LineError struct {
+	Line int
+	Err  error
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d is damaged: %v", e.Line, e.Err) }
+
+// Read returns the records of an export. It goes on past a damaged line.
+func Read(from io.Reader) Source {
+	return func(yield func(*Record, error) bool) {
+		lines := bufio.NewScanner(human.Text(from))
+		lines.Buffer(make([]byte, 64<<10), MaxLineBytes)
+		number := 0
+		for lines.Scan() {
+			number++
+			// A BOM past the start is that of a file joined to this one.
+			line := bytes.Trim(lines.Bytes(), "\ufeff \t\r")
+			if len(line) == 0 {
+				continue
+			}
+			r, err := ParseRecord(line)
+			if err != nil {
+				r, err = nil, &LineError{Line: number, Err: err}
+			}
+			if !yield(r, err) {
+				return
+			}
+		}
+		if err := lines.Err(); err != nil {
+			yield(nil, fmt.Errorf("reading line %d: %w", number+1, err))
+		}
+	}
+}

@@ -1,0 +1,204 @@
+// Package replay chooses stored events, writes them as an export, reads that
+// back, and sends events from any source to an app.
+package replay
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+)
+
+// Selection chooses events. Every field that is set must hold; within a list, any entry may.
+type Selection struct {
+	IDs        []string
+	Endpoint   string
+	Types      event.Patterns
+	States     []dedup.State
+	Envelope   string
+	ExternalID string
+	// SignedBy chooses events that verified under this fingerprint and no other.
+	SignedBy string
+	// Since and Until bound the time of receipt; Until is exclusive.
+	Since, Until time.Time
+	// Limit keeps the newest so many; zero keeps all.
+	Limit int
+}
+
+// Parameters are the names that [ParseSelection] reads.
+var Parameters = []string{"id", "endpoint", "type", "state", "envelope", "external_id", "signed_by", "since", "until", "limit"}
+
+// ParseSelection reads a selection from flags or a query. Dates are in now's zone.
+func ParseSelection(values url.Values, now time.Time) (s Selection, err error) {
+	one := func(name string) string { return strings.TrimSpace(values.Get(name)) }
+	list := func(name string) []string {
+		return strings.Fields(strings.ReplaceAll(strings.Join(values[name], " "), ",", " "))
+	}
+	s = Selection{
+		Endpoint: one("endpoint"), Types: list("type"), Envelope: one("envelope"),
+		ExternalID: values.Get("external_id"), SignedBy: strings.ToLower(one("signed_by")),
+	}
+	for _, id := range values["id"] {
+		s.IDs = append(s.IDs, strings.TrimSpace(id))
+	}
+	for _, name := range list("state") {
+		state := dedup.State(strings.ToLower(name))
+		if !slices.Contains(dedup.States, state) {
+			return s, fmt.Errorf("%q is not a state; the states are %v", name, dedup.States)
+		}
+		s.States = append(s.States, state)
+	}
+	if limit := one("limit"); limit != "" {
+		if s.Limit, err = strconv.Atoi(limit); err != nil || s.Limit <= 0 {
+			return s, fmt.Errorf("limit %q is not a number above zero", limit)
+		}
+	}
+	if s.Since, err = parseTime(one("since"), now, 0); err != nil {
+		return s, fmt.Errorf("since: %w", err)
+	}
+	if s.Until, err = parseTime(one("until"), now, 1); err != nil {
+		return s, fmt.Errorf("until: %w", err)
+	}
+	if !s.Until.IsZero() && s.Since.After(s.Until) {
+		return s, fmt.Errorf("since (%s) is after until (%s)", s.Since.Format(time.RFC3339), s.Until.Format(time.RFC3339))
+	}
+	return s, s.Types.Validate()
+}
+
+// parseTime moves a bare date on by days, so that "until" includes the day that it names.
+func parseTime(text string, now time.Time, days int) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if ago, err := human.ParseDuration(text); text == "now" || (err == nil && ago >= 0) {
+		return now.Add(-ago), nil
+	}
+	if date, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil {
+		return date.AddDate(0, 0, days), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime} {
+		if at, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%q is not a time; write 2h, 7d, 2027-01-31 or 2027-01-31T12:00:00Z", text)
+}
+
+// Values is the inverse of [ParseSelection].
+func (s Selection) Values() url.Values {
+	values := url.Values{}
+	add := func(name string, texts ...string) {
+		for _, text := range texts {
+			if text != "" || name == "id" { // an empty id must select nothing, and not everything
+				values.Add(name, text)
+			}
+		}
+	}
+	add("id", s.IDs...)
+	add("endpoint", s.Endpoint)
+	add("type", s.Types...)
+	add("envelope", s.Envelope)
+	add("external_id", s.ExternalID)
+	add("signed_by", s.SignedBy)
+	for _, state := range s.States {
+		add("state", string(state))
+	}
+	for name, at := range map[string]time.Time{"since": s.Since, "until": s.Until} {
+		if !at.IsZero() {
+			add(name, at.UTC().Format(time.RFC3339Nano))
+		}
+	}
+	if s.Limit > 0 {
+		add("limit", strconv.Itoa(s.Limit))
+	}
+	return values
+}
+
+// Everything reports whether the selection leaves nothing out.
+func (s Selection) Everything() bool { return len(s.Values()) == 0 }
+
+func (s Selection) admits(c *dedup.Class) bool {
+	return (s.Endpoint == "" || c.Endpoint == s.Endpoint) && s.Types.Match(c.Type) &&
+		(len(s.States) == 0 || slices.Contains(s.States, c.State)) && (s.SignedBy == "" || c.SoleSigner == s.SignedBy)
+}
+
+// Filter returns the store's query for the selection, leaving out its limit.
+func (s Selection) Filter(ledger *dedup.Ledger) dedup.Query {
+	query := dedup.Query{IDs: s.IDs, Envelope: s.Envelope, Since: dedup.At(s.Since), Until: dedup.At(s.Until)}
+	if s.Endpoint != "" || len(s.Types)+len(s.States) > 0 || s.SignedBy != "" {
+		query.Class = s.admits
+	}
+	if s.ExternalID != "" {
+		query.Indexes = ledger.Indexes(s.ExternalID)
+	}
+	return query
+}
+
+// Query returns the query that walks the selection oldest first, among the
+// events below before. If before is zero, those are the ones stored by now.
+func (s Selection) Query(ctx context.Context, ledger *dedup.Ledger, before uint64) (dedup.Query, error) {
+	query := s.Filter(ledger)
+	_, head, err := ledger.Store.Census(ctx)
+	if query.Before = head + 1; before != 0 {
+		query.Before = min(query.Before, before)
+	}
+	if err != nil || s.Limit == 0 {
+		return query, err
+	}
+	newest := query
+	newest.NewestFirst, newest.Limit = true, s.Limit
+	err = ledger.Each(ctx, newest, func(e *dedup.Event) error {
+		query.After = e.Seq - 1
+		return nil
+	})
+	query.Limit = s.Limit
+	return query, err
+}
+
+// Source yields records, oldest first. An error of type [*LineError] is of one
+// record, and more may follow; any other is the last thing yielded.
+type Source = iter.Seq2[*Record, error]
+
+// Apply returns the records of a source that are selected. With a limit, it holds that many in memory.
+func (s Selection) Apply(source Source) Source {
+	return func(yield func(*Record, error) bool) {
+		var newest []*Record
+		unseen := slices.Clone(s.IDs)
+		for r, err := range source {
+			if err == nil {
+				unseen = slices.DeleteFunc(unseen, func(id string) bool { return id == r.ID })
+			}
+			switch {
+			case err == nil && !s.matches(&r.Summary):
+			case err == nil && s.Limit > 0:
+				newest = append(newest[max(0, len(newest)+1-s.Limit):], r)
+			case !yield(r, err):
+				return
+			}
+		}
+		for _, r := range newest {
+			if !yield(r, nil) {
+				return
+			}
+		}
+		if len(unseen) > 0 {
+			yield(nil, fmt.Errorf("the file has no event with id %q", unseen[0]))
+		}
+	}
+}
+
+func (s Selection) matches(e *Summary) bool {
+	class := dedup.Class{Endpoint: e.Endpoint, Type: e.Type, State: e.State, SoleSigner: dedup.SoleSigner(e.SignedBy)}
+	return s.admits(&class) && (len(s.IDs) == 0 || slices.Contains(s.IDs, e.ID)) &&
+		(s.Envelope == "" || e.EnvelopeID == s.Envelope) &&
+		(s.ExternalID == "" || e.ExternalID == event.Clip(s.ExternalID, dedup.MaxExternalIDBytes)) &&
+		!e.ReceivedAt.Before(s.Since) && (s.Until.IsZero() || e.ReceivedAt.Before(s.Until))
+}
