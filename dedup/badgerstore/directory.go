@@ -105,6 +105,7 @@ func (d *directory) syncEntries() error {
 	// File times are coarse, so a recent one may stay the same through another change.
 	if time.Since(info.ModTime()).Abs() > 20*time.Millisecond {
 		d.modified = info.ModTime()
+		d.adviseLogs()
 	}
 	return d.folder.Sync()
 }

@@ -3,3 +3,5 @@
 package badgerstore
 
 func (*Store) trimResident() {}
+
+func (*directory) adviseLogs() {}
