@@ -52,6 +52,12 @@ func SoleSigner(signedBy []string) string {
 	return signedBy[0]
 }
 
+// Equal reports whether two classes are the same.
+func (c *Class) Equal(other *Class) bool {
+	return c.Type == other.Type && c.State == other.State && c.Payload == other.Payload && c.Endpoint == other.Endpoint &&
+		c.SoleSigner == other.SoleSigner && c.KeyID == other.KeyID && slices.Equal(c.Standings, other.Standings)
+}
+
 // Standing returns the class's delivery to a destination; the zero value if it has none.
 func (c *Class) Standing(destination string) Standing {
 	if i := slices.IndexFunc(c.Standings, func(s Standing) bool { return s.Destination == destination }); i >= 0 {

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"slices"
+	"sync"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -13,18 +15,25 @@ import (
 const FormatVersion = 1
 
 var (
+	buffers    = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 	// Header values and paths are stored as received, which need not be UTF-8.
 	decoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode()
 )
 
 // Encode returns a record as stores keep it: CBOR, then a CRC-32C of that.
-func Encode[T any](record *T) []byte {
-	buffer := bytes.NewBuffer(make([]byte, 0, 256))
+func Encode[T any](record *T) []byte { return AppendEncoded(nil, record) }
+
+// AppendEncoded appends to data what [Encode] returns.
+func AppendEncoded[T any](data []byte, record *T) []byte {
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
+	buffer.Reset()
 	if err := cbor.MarshalToBuffer(record, buffer); err != nil {
 		panic(err) // records are plain data, which always encodes
 	}
-	return binary.BigEndian.AppendUint32(buffer.Bytes(), crc32.Checksum(buffer.Bytes(), castagnoli))
+	data = append(slices.Grow(data, buffer.Len()+crc32.Size), buffer.Bytes()...)
+	return binary.BigEndian.AppendUint32(data, crc32.Checksum(buffer.Bytes(), castagnoli))
 }
 
 // Decode is the inverse of [Encode]. Its errors are [ErrDamaged]. The record

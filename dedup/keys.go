@@ -4,7 +4,6 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -79,9 +78,8 @@ func (k Keys) find(id string) (masterKey, error) {
 }
 
 func (m masterKey) hash(externalID string) []byte {
-	mac := hmac.New(sha256.New, m.index)
-	mac.Write([]byte(externalID))
-	return mac.Sum(nil)[:indexBytes]
+	sum := sha256.Sum256(append(slices.Clip(m.index), externalID...)) // truncated, so it cannot be extended
+	return sum[:indexBytes]
 }
 
 // indexes returns every hash that an external id may have been filed under.

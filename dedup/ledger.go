@@ -22,7 +22,7 @@ func NewLedger(ctx context.Context, store Store, keys Keys) (*Ledger, error) {
 		return nil, err
 	}
 	l.SetKeys(keys)
-	return l, nil
+	return l, l.settleNotes(ctx)
 }
 
 // CheckKeys fails with [ErrKeyMissing] unless keys open every stored event.

@@ -56,7 +56,7 @@ func (w *Write) Rescheduled(visit func(*Delivery)) {
 func Plan(changes []*Change, head *uint64, load func(*Change) (*Event, error)) ([]*Write, error) {
 	type identity struct {
 		key Key
-		seq uint64 // only for a damaged record, which has no id
+		seq uint64 // only if there is no key
 	}
 	seen := make(map[identity]*Write, len(changes))
 	writes := make([]*Write, 0, len(changes))

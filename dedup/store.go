@@ -46,6 +46,11 @@ type Store interface {
 	// EditSetting replaces a named value atomically and durably. Nil is absence.
 	EditSetting(ctx context.Context, name string, edit func(old []byte) []byte) error
 
+	// Note keeps a few bytes through a crash of the process, though not of the
+	// machine, and reports whether it could. Notes returns the last thousand or more.
+	Note(data []byte) bool
+	Notes() [][]byte
+
 	// Changed returns a channel that is closed by the next change, on any node.
 	Changed() <-chan struct{}
 
@@ -64,7 +69,8 @@ type Store interface {
 // Change is one atomic step on one event.
 type Change struct {
 	Key Key
-	// Seq, if known, spares the store a lookup, and restricts the change to that record.
+	// Seq, if known, spares the store a lookup, and restricts the change to that
+	// record. Key may then be left out, by all or none of that event's changes in a call.
 	Seq uint64
 	// Hold, if any, is released by the change. If it is no longer held, the
 	// change is not made, and HoldLost is set.

@@ -1,8 +1,11 @@
 package badgerstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
@@ -29,6 +32,8 @@ type catalog struct {
 	numbers map[string]uint32 // by encoded class
 	blocks  []*block
 	head    uint64
+	// lately has the numbers last looked up. Only the committer uses it.
+	lately [16]uint32
 }
 
 func newCatalog() catalog {
@@ -122,27 +127,41 @@ func (r *revision) file(seq uint64, e *dedup.Event) {
 }
 
 func (r *revision) number(class dedup.Class) uint32 {
+	// Traffic has few classes, and comparing is cheaper than encoding.
+	for _, number := range r.catalog.lately {
+		if number != 0 && int(number) < len(r.catalog.classes) && r.catalog.classes[number].Equal(&class) {
+			return number
+		}
+	}
 	encoded := dedup.Encode(&class)
 	number := max(r.catalog.numbers[string(encoded)], r.numbers[string(encoded)])
 	if number == 0 {
 		number = uint32(len(r.catalog.classes) + len(r.classes))
 		r.classes, r.numbers[string(encoded)] = append(r.classes, class), number
 	}
+	copy(r.catalog.lately[1:], r.catalog.lately[:])
+	r.catalog.lately[0] = number
 	return number
 }
 
-func (r *revision) save(w *writer) {
-	for encoded, number := range r.numbers {
-		w.set(numberKey(tableClass, uint64(number)), []byte(encoded))
+// steps returns the writes that save the revision, each class before any block that uses it.
+func (r *revision) steps() (steps []func(*writer)) {
+	for _, encoded := range slices.SortedFunc(maps.Keys(r.numbers), func(a, b string) int { return cmp.Compare(r.numbers[a], r.numbers[b]) }) {
+		steps = append(steps, func(w *writer) { w.set(numberKey(tableClass, uint64(r.numbers[encoded])), []byte(encoded)) })
 	}
 	for number, b := range r.blocks {
-		if b.Classes == [blockSeqs]uint32{} {
-			r.blocks[number] = nil
-			w.delete(numberKey(tableBlock, number))
-		} else {
-			w.set(numberKey(tableBlock, number), dedup.Encode(b))
-		}
+		steps = append(steps, func(w *writer) {
+			if b.Classes == [blockSeqs]uint32{} {
+				w.delete(numberKey(tableBlock, number))
+			} else {
+				w.set(numberKey(tableBlock, number), dedup.Encode(b))
+			}
+		})
 	}
+	if r.head != 0 {
+		steps = append(steps, func(w *writer) { w.set(headKey, dedup.Encode(&r.head)) })
+	}
+	return steps
 }
 
 func (r *revision) publish() {
@@ -158,7 +177,9 @@ func (r *revision) publish() {
 		}
 		c.tally(c.blocks[number], -1)
 		c.tally(b, +1)
-		c.blocks[number] = b
+		if c.blocks[number] = b; b.Classes == [blockSeqs]uint32{} {
+			c.blocks[number] = nil
+		}
 	}
 }
 

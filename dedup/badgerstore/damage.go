@@ -18,7 +18,10 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-const damageFile = "DAMAGE.txt"
+const (
+	damageFile = "DAMAGE.txt"
+	lostEvents = "some of the last events stored before a crash are missing, as a log file was cut short; find them with: caddy bonafide account reconcile"
+)
 
 // damageLog keeps findings in a file, so that they are reported until the
 // operator deletes it, and not only until the next restart.

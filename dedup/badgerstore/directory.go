@@ -35,6 +35,8 @@ type directory struct {
 	reserve func() int64
 	folder  *os.File
 	witness *os.File
+	notes   *os.File
+	noted   atomic.Int64
 
 	free     atomic.Pointer[freeReading]
 	modified time.Time // of the folder, when it was last synced for good
@@ -45,8 +47,8 @@ type freeReading struct {
 	at    time.Time
 }
 
-func openDirectory(path string, minFree func() int64) (d *directory, err error) {
-	d = &directory{path: path, reserve: func() int64 { return max(minFree(), MinReserve) }}
+func openDirectory(path string, minFree func() int64) (*directory, error) {
+	d := &directory{path: path, reserve: func() int64 { return max(minFree(), MinReserve) }}
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
@@ -57,11 +59,13 @@ func openDirectory(path string, minFree func() int64) (d *directory, err error) 
 	if err := d.require(floorBytes, 0); err != nil {
 		return nil, err
 	}
-	if d.folder, err = os.Open(path); err != nil {
+	var errs [3]error
+	d.folder, errs[0] = os.Open(path)
+	d.witness, errs[1] = os.OpenFile(filepath.Join(path, witnessFile), os.O_RDWR|os.O_CREATE, 0o600)
+	d.notes, errs[2] = os.OpenFile(filepath.Join(path, notesFile), os.O_RDWR|os.O_CREATE, 0o600)
+	if err := errors.Join(errs[:]...); err != nil {
+		d.close()
 		return nil, err
-	}
-	if d.witness, err = os.OpenFile(filepath.Join(path, witnessFile), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
-		return nil, errors.Join(err, d.folder.Close())
 	}
 	if parent, err := os.Open(filepath.Dir(path)); err == nil {
 		_ = parent.Sync() // the folder itself may be new
@@ -73,6 +77,7 @@ func openDirectory(path string, minFree func() int64) (d *directory, err error) 
 func (d *directory) close() {
 	_ = d.folder.Close()
 	_ = d.witness.Close()
+	_ = d.notes.Close()
 }
 
 // freeBytes returns the disk's free space, or 0 if it cannot be read.
@@ -105,13 +110,12 @@ func (d *directory) syncEntries() error {
 	// File times are coarse, so a recent one may stay the same through another change.
 	if time.Since(info.ModTime()).Abs() > 20*time.Millisecond {
 		d.modified = info.ModTime()
-		d.adviseLogs()
 	}
 	return d.folder.Sync()
 }
 
-// attest notes the highest durable seq outside Badger, which takes a log cut
-// short for one that ended there. It needs no sync: it may lag, and never leads.
+// attest notes the highest durable seq outside the logs, since one that was cut
+// short looks like one that ended there. It needs no sync: it may lag, and never leads.
 func (d *directory) attest(head uint64) {
 	_, _ = d.witness.WriteAt(dedup.Encode(&head), 0)
 }

@@ -65,6 +65,7 @@ func (s *Store) release(changes []*dedup.Change) {
 
 func (s *Store) reschedule(writes []*dedup.Write) {
 	for _, write := range writes {
+		s.recent.follow(write)
 		write.Rescheduled(func(d *dedup.Delivery) {
 			if q := s.queues[dedup.Queue{Endpoint: write.After.Endpoint, Destination: d.Destination}]; q != nil {
 				q.reschedule(write.After, d)

@@ -41,13 +41,8 @@ func (s *Store) List(_ context.Context, q dedup.Query) (events []*dedup.Event, e
 			if err != nil {
 				return err
 			}
-			if e == nil || e.ReceivedAt < q.Since || (q.Until != 0 && e.ReceivedAt >= q.Until) {
+			if !confirms(q, e) {
 				continue
-			}
-			if q.Class != nil { // the catalog may have moved on since this view
-				if class := e.Class(); !q.Class(&class) {
-					continue
-				}
 			}
 			if events = append(events, e); len(events) >= q.Limit {
 				break
@@ -82,9 +77,9 @@ func (r reader) cursors(q dedup.Query) (cursors []cursor, release func(), err er
 	}
 	if q.Envelope != "" {
 		var seqs []uint64
-		err := r.scan(envelopePrefix(q.Envelope), envelopeKey(q.Envelope, q.CreatedAfter+1, 0), func(key, _ []byte) error {
-			seqs = append(seqs, lastNumber(key))
-			return nil
+		err := r.envelope(q.Envelope, q.CreatedAfter, func(p place) bool {
+			seqs = append(seqs, p.seq)
+			return true
 		})
 		if err != nil {
 			return nil, nil, err
@@ -95,7 +90,20 @@ func (r reader) cursors(q dedup.Query) (cursors []cursor, release func(), err er
 		return cursors, func() {}, nil
 	}
 	it := r.txn.NewIterator(badger.IteratorOptions{Reverse: q.NewestFirst, Prefix: []byte{tableExternal}})
-	return append(cursors, externalCursor(it, q.Indexes, q.NewestFirst)), it.Close, nil
+	var unapplied []uint64
+	r.eachUnapplied(func(g *generation) bool {
+		for seq, write := range g.writes {
+			if hasIndex(write.After, q.Indexes) {
+				unapplied = append(unapplied, seq)
+			}
+		}
+		return false
+	})
+	either := []cursor{sliceCursor(unapplied, q.NewestFirst)}
+	for _, index := range q.Indexes {
+		either = append(either, externalCursor(it, index))
+	}
+	return append(cursors, union(either, q.NewestFirst)), it.Close, nil
 }
 
 func (r reader) seqsOfIDs(ids []string) (seqs []uint64, err error) {
@@ -134,19 +142,41 @@ func sliceCursor(seqs []uint64, backward bool) cursor {
 }
 
 // externalCursor walks the index in place: one customer may have most of the events.
-func externalCursor(it *badger.Iterator, indexes [][]byte, backward bool) cursor {
-	indexes = slices.Clone(indexes)
+func externalCursor(it *badger.Iterator, index []byte) cursor {
+	return func(from uint64) uint64 {
+		key := externalKey(index, from)
+		if it.Seek(key); !it.Valid() || !bytes.HasPrefix(it.Item().Key(), key[:len(key)-8]) {
+			return 0
+		}
+		return lastNumber(it.Item().Key())
+	}
+}
+
+func union(cursors []cursor, backward bool) cursor {
 	return func(from uint64) (nearest uint64) {
-		indexes = slices.DeleteFunc(indexes, func(index []byte) (exhausted bool) {
-			key := externalKey(index, from)
-			if it.Seek(key); !it.Valid() || !bytes.HasPrefix(it.Item().Key(), key[:len(key)-8]) {
-				return true
-			}
-			if seq := lastNumber(it.Item().Key()); nearest == 0 || (seq > nearest) == backward {
+		cursors = slices.DeleteFunc(cursors, func(c cursor) (exhausted bool) {
+			seq := c(from)
+			if seq != 0 && (nearest == 0 || (seq > nearest) == backward) {
 				nearest = seq
 			}
-			return false
+			return seq == 0
 		})
 		return nearest
 	}
+}
+
+func hasIndex(e *dedup.Event, indexes [][]byte) bool {
+	return e != nil && slices.ContainsFunc(indexes, func(index []byte) bool { return bytes.Equal(index, e.Vault.Index) })
+}
+
+// confirms checks on the record itself what the cursors said, since the catalog
+// may be ahead of it and an index behind.
+func confirms(q dedup.Query, e *dedup.Event) bool {
+	if e == nil || e.ReceivedAt < q.Since || (q.Until != 0 && e.ReceivedAt >= q.Until) {
+		return false
+	}
+	if len(q.Indexes) > 0 && e.Payload != dedup.PayloadDamaged && !hasIndex(e, q.Indexes) {
+		return false
+	}
+	return q.Class == nil || q.Class(new(e.Class()))
 }

@@ -21,6 +21,9 @@ const purgeBatch = 256
 func (s *Store) Purge(ctx context.Context) error {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
+	if err := s.flush(); err != nil { // the journal has had their keys too
+		return err
+	}
 	for ctx.Err() == nil {
 		var secrets, markers [][]byte
 		err := s.read(func(r reader) error {
@@ -55,11 +58,10 @@ func (s *Store) destroy(groups ...[][]byte) error {
 	defer s.writing.Unlock()
 	for _, keys := range groups {
 		// DropPrefix skips a prefix that has no live key.
-		err := s.writeLocked(func(w *writer) error {
+		err := s.writeLocked(func(w *writer) {
 			for _, key := range keys {
 				w.set(append(slices.Clip(key), 0xff), nil)
 			}
-			return nil
 		}, func() {})
 		if err == nil {
 			err = s.drop(keys)
@@ -105,6 +107,9 @@ func (s *Store) Reclaim(ctx context.Context, freed int64) (err error) {
 		return nil
 	}
 	if s.freed += freed; s.freed > max(1<<20, s.dir.size()/8) {
+		if err := s.flush(); err != nil {
+			return err
+		}
 		s.discardOldVersions()
 		// Dropping a key is the one way to have the memtable flushed.
 		if err := s.destroy([][]byte{{tableMeta, 0}}); err != nil {

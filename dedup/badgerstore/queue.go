@@ -1,7 +1,6 @@
 package badgerstore
 
 import (
-	"bytes"
 	"cmp"
 	"container/heap"
 	"context"
@@ -26,7 +25,7 @@ type queue struct {
 	// busy counts the leases of each envelope.
 	busy map[string]int
 	// parked has the deliveries that wait for another of their envelope, in order.
-	parked map[string][]parked
+	parked map[string][]place
 }
 
 // ticket is a reminder to look at a delivery. It is void if the delivery's turn has changed.
@@ -44,12 +43,13 @@ type lease struct {
 	envelope string
 }
 
-type parked struct {
+// place is where an event stands in its envelope.
+type place struct {
 	createdAt dedup.Time
 	seq       uint64
 }
 
-func (a parked) compare(b parked) int {
+func (a place) compare(b place) int {
 	return cmp.Or(cmp.Compare(a.createdAt, b.createdAt), cmp.Compare(a.seq, b.seq))
 }
 
@@ -58,7 +58,7 @@ var epoch = time.Now()
 // Lease implements [dedup.Store].
 func (s *Store) Lease(_ context.Context, request dedup.LeaseRequest) (leases []dedup.Lease, wait time.Duration, err error) {
 	// What could not be recorded must not be sent.
-	if err := s.dir.require(floorBytes, freeMaxAge); err != nil {
+	if err := s.writable(freeMaxAge); err != nil {
 		return nil, 0, err
 	}
 	err = s.view(true, func(r reader) error {
@@ -89,7 +89,7 @@ func (s *Store) Lease(_ context.Context, request dedup.LeaseRequest) (leases []d
 			s.token++
 			q.leased[e.Seq] = lease{token: s.token, envelope: e.Envelope}
 			q.busy[e.Envelope]++
-			leases = append(leases, dedup.Lease{Hold: dedup.Hold{Token: s.token, Destination: q.Destination}, Event: e})
+			leases = append(leases, dedup.Lease{Hold: dedup.Hold{Token: s.token, Destination: q.Destination}, Event: e, Payload: s.recent.get(e.Seq).payload})
 		}
 		return nil
 	})
@@ -102,7 +102,7 @@ func (s *Store) Lease(_ context.Context, request dedup.LeaseRequest) (leases []d
 func (s *Store) queue(name dedup.Queue) *queue {
 	q := s.queues[name]
 	if q == nil {
-		q = &queue{Queue: name, waiting: filter{class: name.Waiting}, leased: map[uint64]lease{}, busy: map[string]int{}, parked: map[string][]parked{}}
+		q = &queue{Queue: name, waiting: filter{class: name.Waiting}, leased: map[uint64]lease{}, busy: map[string]int{}, parked: map[string][]place{}}
 		s.queues[name] = q
 	}
 	return q
@@ -135,9 +135,13 @@ func (q *queue) examine(r reader, t ticket, request dedup.LeaseRequest) (*dedup.
 	if _, leased := q.leased[t.seq]; leased || !r.store.catalog.admits(&q.waiting, r.store.catalog.classOf(t.seq)) {
 		return nil, nil
 	}
-	e, err := r.event(t.seq)
+	e := r.store.recent.get(t.seq).event
 	if e == nil {
-		return nil, err
+		var err error
+		if e, err = r.event(t.seq); e == nil {
+			return nil, err
+		}
+		r.store.recent.put(e, nil)
 	}
 	d := e.Delivery(q.Destination)
 	if d == nil || (t.turn != anyTurn && t.turn != d.Turn) {
@@ -154,9 +158,9 @@ func (q *queue) examine(r reader, t ticket, request dedup.LeaseRequest) (*dedup.
 	if err != nil || !blocked {
 		return e, err
 	}
-	line, place := q.parked[e.Envelope], parked{e.CreatedAt, e.Seq}
-	if i, found := slices.BinarySearchFunc(line, place, parked.compare); !found {
-		q.parked[e.Envelope] = slices.Insert(line, i, place)
+	line, own := q.parked[e.Envelope], place{e.CreatedAt, e.Seq}
+	if i, found := slices.BinarySearchFunc(line, own, place.compare); !found {
+		q.parked[e.Envelope] = slices.Insert(line, i, own)
 	}
 	return nil, nil
 }
@@ -166,15 +170,10 @@ func (q *queue) blocked(r reader, e *dedup.Event) (blocked bool, err error) {
 	if q.busy[e.Envelope] > 0 {
 		return true, nil
 	}
-	c, own := &r.store.catalog, envelopeKey(e.Envelope, e.CreatedAt, e.Seq)
-	err = r.scan(envelopePrefix(e.Envelope), nil, func(key, _ []byte) error {
-		if bytes.Compare(key, own) >= 0 {
-			return errStop
-		}
-		if blocked = c.admits(&q.waiting, c.classOf(lastNumber(key))); blocked {
-			return errStop
-		}
-		return nil
+	c, own := &r.store.catalog, place{e.CreatedAt, e.Seq}
+	err = r.envelope(e.Envelope, 0, func(p place) bool {
+		blocked = p.compare(own) < 0 && c.admits(&q.waiting, c.classOf(p.seq))
+		return !blocked
 	})
 	return blocked, err
 }
@@ -195,7 +194,7 @@ func (q *queue) unpark(envelope string) {
 	}
 }
 
-func (q *queue) setParked(envelope string, line []parked) {
+func (q *queue) setParked(envelope string, line []place) {
 	if q.parked[envelope] = line; len(line) == 0 {
 		delete(q.parked, envelope)
 	}
@@ -215,7 +214,7 @@ func (q *queue) release(seq uint64) {
 // reschedule follows a delivery that entered the queue, moved in it or left it.
 func (q *queue) reschedule(e *dedup.Event, d *dedup.Delivery) {
 	line := q.parked[e.Envelope]
-	if i, found := slices.BinarySearchFunc(line, parked{e.CreatedAt, e.Seq}, parked.compare); found {
+	if i, found := slices.BinarySearchFunc(line, place{e.CreatedAt, e.Seq}, place.compare); found {
 		q.setParked(e.Envelope, slices.Delete(line, i, i+1))
 	}
 	if d.State != dedup.Pending {

@@ -16,7 +16,9 @@ type reader struct {
 	store *Store
 	txn   *badger.Txn
 	head  uint64
-	// locked is true if the catalog may be read without taking store.mu.
+	// unapplied has what the transaction lacks, newest first; either may be nil.
+	unapplied [2]*generation
+	// locked is true if store.mu is held.
 	locked bool
 }
 
@@ -33,6 +35,7 @@ func (s *Store) view(locked bool, view func(reader) error) (err error) {
 	}
 	s.mu.Lock()
 	r := reader{store: s, txn: s.db.NewTransactionAt(s.version, false), head: s.catalog.head, locked: locked}
+	r.unapplied = [2]*generation{s.current, s.frozen}
 	if locked {
 		defer s.mu.Unlock()
 	} else {
@@ -42,12 +45,47 @@ func (s *Store) view(locked bool, view func(reader) error) (err error) {
 	return view(r)
 }
 
-func (r reader) withCatalog(use func(*catalog)) {
+// withMemory runs use while it may read the catalog, the generations and the cache.
+func (r reader) withMemory(use func()) {
 	if !r.locked {
 		r.store.mu.Lock()
 		defer r.store.mu.Unlock()
 	}
-	use(&r.store.catalog)
+	use()
+}
+
+func (r reader) withCatalog(use func(*catalog)) { r.withMemory(func() { use(&r.store.catalog) }) }
+
+// eachUnapplied visits the generations, newest first, until visit returns true.
+func (r reader) eachUnapplied(visit func(*generation) (done bool)) {
+	r.withMemory(func() {
+		for _, g := range r.unapplied {
+			if g != nil && visit(g) {
+				return
+			}
+		}
+	})
+}
+
+// envelope visits the places of an envelope's events created after a time, in
+// no set order, until visit returns false. A place may be stale or come twice.
+func (r reader) envelope(id string, createdAfter dedup.Time, visit func(place) bool) error {
+	var places []place
+	r.eachUnapplied(func(g *generation) bool {
+		places = append(places, g.envelopes[id]...)
+		return false
+	})
+	for _, p := range places {
+		if p.createdAt > createdAfter && !visit(p) {
+			return nil
+		}
+	}
+	return r.scan(envelopePrefix(id), envelopeKey(id, createdAfter+1, 0), func(key, _ []byte) error {
+		if !visit(place{dedup.Time(lastNumber(key[:len(key)-8])), lastNumber(key)}) {
+			return errStop
+		}
+		return nil
+	})
 }
 
 func decodeInto[T any](record *T) func([]byte) error {
@@ -86,6 +124,14 @@ func (r reader) scan(prefix, from []byte, visit func(key, value []byte) error) e
 
 // event returns the event at seq, a placeholder if it is damaged, or nil if there is none.
 func (r reader) event(seq uint64) (*dedup.Event, error) {
+	var write *dedup.Write
+	r.eachUnapplied(func(g *generation) bool {
+		write = g.writes[seq]
+		return write != nil
+	})
+	if write != nil {
+		return write.After.Clone(), nil
+	}
 	e := new(dedup.Event)
 	found, err := r.record(numberKey(tableEvent, seq), decodeInto(e))
 	if err != nil && !errors.Is(err, dedup.ErrDamaged) {
@@ -115,7 +161,18 @@ func (r reader) event(seq uint64) (*dedup.Event, error) {
 // find returns the event with a key, or nil.
 func (r reader) find(key dedup.Key) (*dedup.Event, error) {
 	var seq uint64
-	found, err := r.record(idKey(key), decodeInto(&seq))
+	r.eachUnapplied(func(g *generation) bool {
+		seq = g.byKey[key]
+		return seq != 0
+	})
+	if seq != 0 {
+		return r.event(seq)
+	}
+	entry := idKey(key)
+	if !r.store.ids.mayHave(entry) {
+		return nil, nil
+	}
+	found, err := r.record(entry, decodeInto(&seq))
 	if errors.Is(err, dedup.ErrDamaged) {
 		// To take the id for a new one repeats an event at worst.
 		r.store.damage.report("an id's entry is unreadable, so that event may be delivered twice")
@@ -137,6 +194,18 @@ func (s *Store) Payloads(_ context.Context, seqs ...uint64) ([][]byte, error) {
 	payloads := make([][]byte, len(seqs))
 	return payloads, s.read(func(r reader) error {
 		for i, seq := range seqs {
+			known := false
+			r.eachUnapplied(func(g *generation) bool {
+				if write := g.writes[seq]; write != nil && (write.After == nil || write.After.Vault.Sealed == nil) {
+					known = true
+				} else if write != nil && write.Payload != nil {
+					known, payloads[i] = true, write.Payload
+				}
+				return known
+			})
+			if known {
+				continue
+			}
 			_, err := r.record(numberKey(tablePayload, seq), func(value []byte) error {
 				payloads[i] = bytes.Clone(value)
 				return nil

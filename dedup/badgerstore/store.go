@@ -4,6 +4,7 @@
 package badgerstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,8 +29,7 @@ const (
 	// Values from this size up go to the value log, and are not rewritten by compaction.
 	valueThreshold = 1 << 10
 	valueLogBytes  = 32 << 20
-	// batchWeight keeps a transaction under Badger's cap of 15% of a memtable.
-	batchWeight = 1 << 20
+	batchWeight    = 2 << 20
 )
 
 // Options configure [Open].
@@ -45,6 +45,7 @@ type Options struct {
 type Store struct {
 	db      *badger.DB
 	dir     *directory
+	journal *journal
 	damage  *damageLog
 	group   *batch.Group[*dedup.Change]
 	changed batch.Signal
@@ -53,21 +54,27 @@ type Store struct {
 	broken  atomic.Pointer[error]
 
 	// Take locks in this order.
-	upkeep  sync.Mutex   // one purge or reclaim at a time
-	freed   int64        // bytes pruned since the last forced compaction
-	writing sync.Mutex   // one transaction at a time
-	open    sync.RWMutex // read-held for the life of each read transaction
-	closed  bool
-	mu      sync.Mutex // guards what follows; the writer may read version and catalog without it
+	upkeep     sync.Mutex   // one purge or reclaim at a time
+	freed      int64        // bytes pruned since the last forced compaction
+	journaling sync.Mutex   // one batch at a time; its holder may read catalog and current without mu
+	writing    sync.Mutex   // one Badger transaction at a time; its holder may read version and settings without mu
+	open       sync.RWMutex // read-held for the life of each read transaction
+	closed     bool
+	mu         sync.Mutex // guards what follows
 
 	// version is that of the last durable commit. Badger's own timestamps would
 	// make each new reader wait for the fsync in progress.
-	version  uint64
-	catalog  catalog
-	settings map[string][]byte
-	claims   map[dedup.Key]uint64
-	queues   map[dedup.Queue]*queue
-	token    uint64
+	version uint64
+	// current is being journaled, and frozen, if not nil, is going into Badger.
+	current, frozen *generation
+	catalog         catalog
+	settings        map[string][]byte
+	claims          map[dedup.Key]uint64
+	queues          map[dedup.Queue]*queue
+	token           uint64
+	recent          recent
+
+	ids idFilter
 
 	collecting sync.Mutex // held while value-log files may be deleted
 	used       chan struct{}
@@ -110,10 +117,13 @@ func open(o Options) (_ *Store, err error) {
 			if s.db != nil {
 				_ = s.db.Close()
 			}
-			dir.close()
+			s.closeFiles()
 		}
 	}()
 	defer recoverDamage(&err)
+	if s.journal, err = openJournal(o.Dir); err != nil {
+		return nil, err
+	}
 
 	config := badger.DefaultOptions(o.Dir).
 		WithSyncWrites(true).WithDetectConflicts(false).WithMetricsEnabled(false).
@@ -150,7 +160,7 @@ func open(o Options) (_ *Store, err error) {
 }
 
 func (s *Store) load() error {
-	var format, head uint64
+	var format, head, applied uint64
 	err := s.read(func(r reader) error {
 		if _, err := r.record(formatKey, decodeInto(&format)); err != nil {
 			return err
@@ -158,7 +168,8 @@ func (s *Store) load() error {
 		if err := dedup.CheckFormat("it", int(format), dedup.FormatVersion); err != nil {
 			return err
 		}
-		_, _ = r.record(headKey, decodeInto(&head)) // if damaged, the witness serves
+		_, _ = r.record(headKey, decodeInto(&head))       // if damaged, the witness serves
+		_, _ = r.record(appliedKey, decodeInto(&applied)) // if damaged, the journal is applied again
 		err := r.scan([]byte{tableSetting}, nil, func(key, value []byte) error {
 			s.settings[string(key[1:])] = append([]byte(nil), value...)
 			return nil
@@ -173,19 +184,20 @@ func (s *Store) load() error {
 		return err
 	}
 	s.catalog.head = max(s.catalog.head, head)
+	if err := s.recover(applied); err != nil {
+		return err
+	}
 	if witnessed := s.dir.witnessed(); witnessed > s.catalog.head {
-		s.damage.report(fmt.Sprintf("the last %d events stored before this start are missing, as a log file was cut short; find them with: caddy bonafide account reconcile",
-			witnessed-s.catalog.head))
+		s.damage.report(lostEvents)
 		s.catalog.head = witnessed
 	}
 	if s.salvage != nil {
 		s.damage.log.Error("the store takes no new events", "error", s.salvage)
 	}
-	return s.write(func(w *writer) error {
+	return s.write(func(w *writer) {
 		format := uint64(dedup.FormatVersion)
 		w.set(formatKey, dedup.Encode(&format))
 		w.set(headKey, dedup.Encode(&s.catalog.head))
-		return nil
 	}, func() {})
 }
 
@@ -215,6 +227,7 @@ func (s *Store) tend(ctx context.Context) {
 			discardedAt = time.Now()
 		}
 		s.trimResident()
+		s.growIDFilter(ctx)
 	}
 }
 
@@ -270,13 +283,7 @@ func (s *Store) Health(context.Context) dedup.Health {
 
 // admit returns why a new event cannot be stored, if it cannot.
 func (s *Store) admit() error {
-	if broken := s.broken.Load(); broken != nil {
-		return *broken
-	}
-	if s.salvage != nil {
-		return s.salvage
-	}
-	return s.dir.require(s.dir.reserve(), freeMaxAge)
+	return cmp.Or(s.writable(freeMaxAge), s.salvage, s.dir.require(s.dir.reserve(), freeMaxAge))
 }
 
 // Close implements [dedup.Store].
@@ -286,6 +293,7 @@ func (s *Store) Close() error {
 	s.background.Wait()
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
+	_ = s.flush() // or the next open does it
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	s.open.Lock()
@@ -295,13 +303,20 @@ func (s *Store) Close() error {
 	}
 	s.closed = true
 	s.changed.Fire()
-	defer s.dir.close()
+	defer s.closeFiles()
 	if err := s.dir.require(2*memTableBytes, 0); err != nil {
 		// Closing writes a table through a memory map, which on a full disk kills
 		// the process. Every commit is in the log, and the next open replays it.
 		return fmt.Errorf("left unclosed, with nothing lost: %w", err)
 	}
 	return s.db.Close()
+}
+
+func (s *Store) closeFiles() {
+	s.dir.close()
+	if s.journal != nil {
+		s.journal.close()
+	}
 }
 
 // logger passes on Badger's complaints, and not its chatter.
@@ -314,7 +329,7 @@ func (l logger) Errorf(format string, args ...any) {
 	message := strings.TrimSpace(fmt.Sprintf(format, args...))
 	if strings.HasPrefix(message, "Error while curlf sync") {
 		// Badger only logs this, and would report the commit as durable.
-		l.store.fail(errors.New(message))
+		_ = l.store.fail(errors.New(message))
 	}
 	l.log.Error("badger: " + message)
 }

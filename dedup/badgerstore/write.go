@@ -3,146 +3,122 @@ package badgerstore
 import (
 	"context"
 	"errors"
-	"fmt"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/batch"
 )
 
-// writer collects one transaction, and keeps its first error.
+// transactionBytes keeps a transaction under Badger's cap of 15% of a memtable.
+const transactionBytes = memTableBytes / 10
+
+// writer collects one Badger transaction, and keeps its first error.
 type writer struct {
-	reader
-	wrote bool
+	store *Store
+	txn   *badger.Txn
+	size  int // as Badger counts it, or more
 	err   error
 }
 
 func (w *writer) set(key, value []byte) {
-	if w.wrote = true; w.err == nil {
+	w.size += len(key) + 128
+	if len(value) < valueThreshold {
+		w.size += len(value)
+	}
+	if w.err == nil {
 		w.err = w.txn.Set(key, value)
 	}
 }
 
 func (w *writer) delete(key []byte) {
-	if w.wrote = true; w.err == nil {
+	if w.size += len(key) + 128; w.err == nil {
 		w.err = w.txn.Delete(key)
 	}
 }
 
-// write commits what fill collects and, once that is durable, runs publish under s.mu.
-func (s *Store) write(fill func(*writer) error, publish func()) error {
+// writable returns why nothing at all may be written, if that is so.
+func (s *Store) writable(maxAge time.Duration) error {
+	if broken := s.broken.Load(); broken != nil {
+		return *broken
+	}
+	return s.dir.require(floorBytes, maxAge)
+}
+
+// write commits to Badger what fill collects and, once that is durable, runs publish under s.mu.
+func (s *Store) write(fill func(*writer), publish func()) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	return s.writeLocked(fill, publish)
 }
 
-func (s *Store) writeLocked(fill func(*writer) error, publish func()) (err error) {
+func (s *Store) writeLocked(fill func(*writer), publish func()) (err error) {
 	defer recoverDamage(&err)
 	if s.closed {
 		return batch.ErrClosed
 	}
-	w := &writer{reader: reader{store: s, txn: s.db.NewTransactionAt(s.version, true), locked: true}}
-	defer w.txn.Discard()
-	if err := errors.Join(fill(w), w.err); err != nil {
+	if err := s.writable(0); err != nil {
 		return err
 	}
-	if w.wrote {
-		if err := s.dir.require(floorBytes, 0); err != nil {
-			return err
-		}
-		if s.broken.Load() == nil {
-			if err := errors.Join(w.txn.CommitAt(s.version+1, nil), s.dir.syncEntries()); err != nil {
-				s.fail(err)
-			}
-		}
-		if broken := s.broken.Load(); broken != nil {
-			return *broken
-		}
-		s.touch()
+	w := &writer{store: s, txn: s.db.NewTransactionAt(s.version, true)}
+	defer w.txn.Discard()
+	if fill(w); w.err != nil {
+		return w.err
 	}
+	if err := errors.Join(w.txn.CommitAt(s.version+1, nil), s.dir.syncEntries()); err != nil {
+		return s.fail(err)
+	}
+	if broken := s.broken.Load(); broken != nil { // see logger.Errorf
+		return *broken
+	}
+	s.touch()
 	s.mu.Lock()
-	defer s.changed.Fire()
 	defer s.mu.Unlock()
-	if w.wrote {
-		s.version++
-	}
+	s.version++
 	publish()
 	return nil
 }
 
-// fail ends all writing: after a failed commit, memory and disk may disagree.
-func (s *Store) fail(cause error) {
-	err := fmt.Errorf("a write to %s failed, so the store must reopen: %w", s.dir.path, cause)
-	s.broken.CompareAndSwap(nil, &err)
-}
-
-// Apply implements [dedup.Store].
-func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
-	for _, change := range changes {
-		// A claim was admitted when it was taken, and its event may be with the app by now.
-		if change.Payload != nil && change.Hold.Token == 0 {
-			if err := s.admit(); err != nil {
-				return err
+// apply puts a generation into Badger, each event within one transaction. The
+// last one marks the generation as applied; until then it may be applied again.
+func (s *Store) apply(g *generation) error {
+	steps := make([]func(*writer), 0, len(g.writes))
+	for _, write := range g.writes {
+		steps = append(steps, func(w *writer) { w.event(write) })
+	}
+	steps = append(append(steps, g.catalog.steps()...), func(w *writer) { w.set(appliedKey, dedup.Encode(&g.number)) })
+	for len(steps) > 0 {
+		err := s.write(func(w *writer) {
+			for ; len(steps) > 0 && w.size < transactionBytes; steps = steps[1:] {
+				steps[0](w)
 			}
+		}, func() {
+			if len(steps) == 0 {
+				s.frozen = nil
+			}
+		})
+		if err != nil {
+			return err
 		}
 	}
-	return s.group.Do(changes...)
+	return nil
 }
 
-func (s *Store) commit(changes []*dedup.Change) error {
-	s.mu.Lock()
-	for _, change := range changes {
-		change.HoldLost = change.Hold.Token != 0 && !s.holds(change)
+func (w *writer) event(write *dedup.Write) {
+	if write.Event() == nil {
+		return // made and forgotten within the generation
 	}
-	s.mu.Unlock()
-
-	var (
-		revised *revision
-		writes  []*dedup.Write
-	)
-	err := s.write(func(w *writer) (err error) {
-		revised = s.catalog.revise()
-		writes, err = dedup.Plan(changes, &revised.head, w.load)
-		for _, write := range writes {
-			w.apply(write, revised)
-		}
-		revised.save(w)
-		return err
-	}, func() {
-		revised.publish()
-		s.release(changes)
-		s.reschedule(writes)
-	})
-	if err != nil {
-		// A claim's request ends here. A lease's holder will try again.
-		s.mu.Lock()
-		for _, change := range changes {
-			s.releaseClaim(change)
-		}
-		s.mu.Unlock()
-	} else if len(writes) > 0 {
-		s.dir.attest(revised.head)
-	}
-	return err
-}
-
-func (w *writer) load(change *dedup.Change) (*dedup.Event, error) {
-	if change.Seq != 0 {
-		return w.event(change.Seq)
-	}
-	return w.find(change.Key)
-}
-
-func (w *writer) apply(write *dedup.Write, revised *revision) {
 	before, after, seq := write.Before, write.After, write.Event().Seq
-	revised.file(seq, after)
-
 	removed, added := write.Vaults()
 	if removed != nil && removed.Index != nil {
 		w.delete(externalKey(removed.Index, seq))
 	}
 	if added != nil {
 		w.set(numberKey(tableVault, seq), dedup.Encode(added))
-		w.set(numberKey(tablePayload, seq), write.Payload)
+		if write.Payload != nil { // nil only in a replay that follows a loss
+			w.set(numberKey(tablePayload, seq), write.Payload)
+		}
 		if added.Index != nil {
 			w.set(externalKey(added.Index, seq), nil)
 		}
@@ -158,7 +134,6 @@ func (w *writer) apply(write *dedup.Write, revised *revision) {
 	if after == nil {
 		w.delete(numberKey(tableEvent, seq))
 		w.delete(idKey(before.Key()))
-		w.set(headKey, dedup.Encode(&revised.head))
 		return
 	}
 	if moved && after.Envelope != "" {
@@ -166,7 +141,9 @@ func (w *writer) apply(write *dedup.Write, revised *revision) {
 	}
 	w.set(numberKey(tableEvent, seq), dedup.Encode(after))
 	if before == nil {
-		w.set(idKey(after.Key()), dedup.Encode(&seq))
+		entry := idKey(after.Key())
+		w.store.ids.add(entry)
+		w.set(entry, dedup.Encode(&seq))
 	} else if after.Payload == dedup.PayloadErased && before.Payload != dedup.PayloadErased {
 		w.set(numberKey(tableToPurge, seq), before.Vault.Index)
 	}
@@ -175,13 +152,13 @@ func (w *writer) apply(write *dedup.Write, revised *revision) {
 // EditSetting implements [dedup.Store].
 func (s *Store) EditSetting(_ context.Context, name string, edit func([]byte) []byte) error {
 	var value []byte
-	return s.write(func(w *writer) error {
+	defer s.changed.Fire()
+	return s.write(func(w *writer) {
 		if value = edit(s.settings[name]); value == nil {
 			w.delete(settingKey(name))
 		} else {
 			w.set(settingKey(name), value)
 		}
-		return nil
 	}, func() {
 		if s.settings[name] = value; value == nil {
 			delete(s.settings, name)

@@ -110,8 +110,8 @@ SELECT ` + eventColumns + `, taken.token,
 	(SELECT payload FROM bonafide_payloads p WHERE p.seq = e.seq AND length(payload) < 131072)
 FROM taken, LATERAL (SELECT * FROM bonafide_events WHERE seq = taken.seq OFFSET 0) e`
 
-// Lease implements [dedup.Store]. It takes the write lock too, so that it never
-// sees a delivery between its attempt's record and its release.
+// Lease implements [dedup.Store]. Nodes take turns at each queue, but need not
+// wait for writes: an attempt's record and its release are one commit.
 func (s *Store) Lease(ctx context.Context, request dedup.LeaseRequest) (leases []dedup.Lease, wait time.Duration, err error) {
 	var (
 		statements pgx.Batch
@@ -121,7 +121,7 @@ func (s *Store) Lease(ctx context.Context, request dedup.LeaseRequest) (leases [
 	)
 	queue := request.Queue.String()
 	statements.Queue(withoutSync)
-	statements.Queue(lockWrites)
+	statements.Queue(lockQueue, queue)
 	each(statements.Queue(leaseSQL, queue, request.Limit, max(0, request.FailingLimit), request.Ordered, request.TTL.Microseconds()), func() error {
 		e, err := r.event()
 		leases = append(leases, dedup.Lease{Hold: dedup.Hold{Token: token, Destination: request.Queue.Destination}, Event: e, Payload: payload})

@@ -26,6 +26,7 @@ const (
 	batchWeight = 4 << 20
 
 	lockWrites = `SELECT pg_advisory_xact_lock(hashtextextended('bonafide ' || current_schema(), 0))`
+	lockQueue  = `SELECT pg_advisory_xact_lock(hashtextextended('bonafide ' || current_schema() || ' ' || $1, 0))`
 	channel    = "bonafide_changed"
 	announce   = `SELECT pg_notify('` + channel + `', $1)`
 )
@@ -214,6 +215,12 @@ func (s *Store) write(ctx context.Context, read func(*pgx.Batch), write func(*pg
 	}
 	return err
 }
+
+// Note implements [dedup.Store]. The node that takes over could not read a local note.
+func (*Store) Note([]byte) bool { return false }
+
+// Notes implements [dedup.Store].
+func (*Store) Notes() [][]byte { return nil }
 
 // Purge implements [dedup.Store]. Erasing deleted the rows. What the server
 // keeps of deleted rows, in its heap, its log and its backups, is out of reach.

@@ -4,13 +4,26 @@ package batch
 import (
 	"errors"
 	"sync"
+	"time"
 )
 
 // ErrClosed is the result of work given to a closed [Group].
 var ErrClosed = errors.New("the store is closed")
 
+// A sync costs as much processor time as several events do, so under load it pays
+// to let a batch grow. These bound that.
+const (
+	// A batch gathers only right after one of at least this many items.
+	crowd = 4
+	// Past this many items, a batch gains little by growing.
+	maxGather = 32
+	// Gathering ends when nothing has come for a lull, or after maxLulls.
+	lull     = time.Millisecond
+	maxLulls = 8
+)
+
 // Group commits whatever is waiting as one batch, then whatever arrived
-// meanwhile as the next. There is no timer: a lone item waits for one commit.
+// meanwhile as the next. A lone item waits for one commit, and for no timer.
 type Group[T any] struct {
 	limit  int
 	weigh  func(T) int
@@ -19,6 +32,8 @@ type Group[T any] struct {
 	mu      sync.Mutex
 	waiting []*round[T]
 	closed  bool
+	// wakeAt is the size at which the first waiting round wakes the committer.
+	wakeAt  int
 	wake    chan struct{}
 	stopped chan struct{}
 }
@@ -52,9 +67,11 @@ func (g *Group[T]) Do(items ...T) error {
 			joined = append(joined, r)
 		}
 	}
-	select {
-	case g.wake <- struct{}{}:
-	default:
+	if g.ready() {
+		select {
+		case g.wake <- struct{}{}:
+		default:
+		}
 	}
 	g.mu.Unlock()
 
@@ -77,20 +94,59 @@ func (g *Group[T]) add(item T) *round[T] {
 	return r
 }
 
+func (g *Group[T]) ready() bool {
+	return len(g.waiting) > 1 || (len(g.waiting) == 1 && len(g.waiting[0].items) >= g.wakeAt)
+}
+
+// expect sets the size to be woken at, and returns how many items wait and whether that is enough.
+func (g *Group[T]) expect(size int) (waiting int, enough bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.wakeAt = size; len(g.waiting) > 0 {
+		waiting = len(g.waiting[0].items)
+	}
+	return waiting, g.ready() || g.closed
+}
+
 func (g *Group[T]) run() {
 	defer close(g.stopped)
+	target, timer := float64(maxGather), time.NewTimer(0)
 	for range g.wake {
 		for r := g.next(); r != nil; r = g.next() {
 			r.err = g.commit(r.items)
 			close(r.done)
+			if len(r.items) >= crowd {
+				target = g.gather(target, timer)
+			}
 		}
 	}
+}
+
+// gather waits for the next batch to reach a target size, while items keep
+// coming. It returns the next target: a lull means that every caller is waiting,
+// and half of them should be at work while the other half's batch is written.
+func (g *Group[T]) gather(target float64, timer *time.Timer) float64 {
+	waiting, enough := g.expect(int(target))
+	for lulls := 0; !enough && lulls < maxLulls; {
+		before := waiting
+		timer.Reset(lull)
+		select {
+		case <-g.wake:
+			waiting, enough = g.expect(int(target))
+		case <-timer.C:
+			if waiting, enough = g.expect(int(target)); waiting == before {
+				return max(float64(waiting)/2, target*0.8)
+			}
+			lulls++
+		}
+	}
+	return min(target+0.25, float64(maxGather))
 }
 
 func (g *Group[T]) next() *round[T] {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.waiting) == 0 {
+	if g.wakeAt = 0; len(g.waiting) == 0 {
 		return nil
 	}
 	r := g.waiting[0]

@@ -10,8 +10,13 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 )
 
-// attempt makes one attempt under a lease, and records it or gives the lease back.
-func (w *worker) attempt(d *Destination, lease dedup.Lease) {
+// maxNoted bounds the successes that have given up their slot and are not yet
+// durable, which is how many more events a power cut can repeat.
+const maxNoted = 128
+
+// attempt makes one attempt under a lease, and records it or gives the lease
+// back. It calls free if the attempt's slot can go to another before that.
+func (w *worker) attempt(d *Destination, lease dedup.Lease, free func()) {
 	e, start := lease.Event, time.Now()
 	parcel, err := w.pack(d, lease)
 	if err == nil && w.queue.Destination == dedup.Site {
@@ -46,7 +51,13 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease) {
 	}
 
 	attempt, response := answer.Attempt(start)
-	w.settle(lease, w.classify(d, lease, answer, attempt), response, false)
+	attempt.Replay = lease.Delivery().Replay
+	result := w.classify(d, lease, answer, attempt)
+	defer w.settling.Add(-1)
+	if w.settling.Add(1) <= maxNoted && answer.Delivered() && w.ledger.NoteSuccess(lease, attempt) {
+		free()
+	}
+	w.settle(lease, result, response, false)
 }
 
 func (w *worker) pack(d *Destination, lease dedup.Lease) (*Parcel, error) {
@@ -83,7 +94,6 @@ func (w *worker) classify(d *Destination, lease dedup.Lease, answer Answer, atte
 }
 
 func (w *worker) settle(lease dedup.Lease, result dedup.Result, response *dedup.Response, damaged bool) {
-	result.Attempt.Replay = lease.Delivery().Replay
 	w.monitor.Attempt(w.queue, result.Attempt)
 	recorded := w.persist(func() error { return w.ledger.Settle(w.sending, lease, result, response, damaged) })
 	if recorded && !result.Attempt.Succeeded() && result.RetryAt == 0 {

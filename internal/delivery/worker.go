@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,10 +20,10 @@ type worker struct {
 	wake        chan struct{}
 	jobs        chan job
 
-	// A slot is taken from an attempt's lease until its record is durable, so a
-	// crash can repeat no more events than the destination's concurrency.
-	inFlight, failingInFlight atomic.Int64
-	expiring                  atomic.Bool
+	// A slot is taken from an attempt's lease until a crash could no longer
+	// lose its outcome, so a crash repeats no more events than the concurrency.
+	inFlight, failingInFlight, settling atomic.Int64
+	expiring                            atomic.Bool
 
 	// These belong to run.
 	rate      Rate
@@ -48,6 +49,9 @@ func (w *worker) run() {
 	for w.leasing.Err() == nil {
 		changed := w.ledger.Store.Changed()
 		wait, wantsMore := w.step(time.Now())
+		if wait == 0 {
+			continue
+		}
 		if !wantsMore {
 			changed = nil
 		}
@@ -127,9 +131,9 @@ func (w *worker) start(j job) {
 			idle := time.NewTimer(0)
 			defer idle.Stop()
 			for {
-				w.attempt(j.destination, j.lease)
-				w.occupy(j, -1)
-				w.nudge()
+				free := sync.OnceFunc(func() { w.occupy(j, -1); w.nudge() })
+				w.attempt(j.destination, j.lease, free)
+				free()
 				j = job{}
 				idle.Reset(10 * time.Second)
 				select {

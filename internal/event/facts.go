@@ -3,9 +3,9 @@
 package event
 
 import (
-	"bytes"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 )
@@ -38,32 +38,36 @@ const (
 func (m Mode) Admits(of Mode) bool { return m == Either || of == Either || m == of }
 
 // Read returns the facts of a body. They share no memory with it.
-func Read(body []byte) Facts {
-	body = bytes.TrimLeft(body, "\ufeff \t\r\n")
-	if !bytes.HasPrefix(body, []byte("{")) {
-		return Facts{}
+func Read(body []byte) (facts Facts) {
+	// The body is not copied, so nothing that points into it may leave this function.
+	root := gjson.Parse(strings.TrimPrefix(unsafe.String(unsafe.SliceData(body), len(body)), "\ufeff"))
+	if !root.IsObject() {
+		return facts
 	}
-	get := func(path string) gjson.Result { return gjson.GetBytes(body, path) }
-	facts := Facts{
-		Type:       Clip(text(get("type")), MaxFactBytes),
-		Envelope:   Clip(text(get("data.envelope.id")), MaxFactBytes),
-		Status:     Clip(text(get("data.envelope.status")), MaxFactBytes),
-		ExternalID: text(get("data.envelope.externalId")),
-	}
-	facts.CreatedAt, _ = time.Parse(time.RFC3339, get("createdAt").Str)
-	if mode := get("testMode"); mode.Type == gjson.True {
-		facts.Mode = Test
-	} else if mode.Type == gjson.False {
-		facts.Mode = Live
+	for name, value := range root.ForEach {
+		switch {
+		case name.Str == "type":
+			facts.Type = Clip(text(value), MaxFactBytes)
+		case name.Str == "createdAt":
+			facts.CreatedAt, _ = time.Parse(time.RFC3339, value.Str)
+		case name.Str == "testMode" && value.Type == gjson.True:
+			facts.Mode = Test
+		case name.Str == "testMode" && value.Type == gjson.False:
+			facts.Mode = Live
+		case name.Str == "data":
+			facts.Envelope = Clip(text(value.Get("envelope.id")), MaxFactBytes)
+			facts.Status = Clip(text(value.Get("envelope.status")), MaxFactBytes)
+			facts.ExternalID = text(value.Get("envelope.externalId"))
+		}
 	}
 	return facts
 }
 
 func text(value gjson.Result) string {
 	if value.Type == gjson.Number {
-		return value.Raw
+		return strings.Clone(value.Raw)
 	}
-	return value.Str
+	return strings.Clone(value.Str)
 }
 
 // Clip returns at most limit bytes of s, as valid UTF-8.

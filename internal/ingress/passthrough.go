@@ -34,8 +34,10 @@ func (rc *Receiver) passThrough(ctx context.Context, x *Exchange, ledger *dedup.
 		return nil
 	}
 
+	done := x.Endpoint.pacer.wait()
 	start := time.Now()
 	answer := x.forward(ctx, stamp, a.Message.Body, site.Timeout)
+	done()
 	attempt, response := answer.Attempt(start)
 	rc.monitor.Attempt(site.Queue, attempt)
 	if err := ledger.Forwarded(ctx, a, claim, attempt, response); err != nil {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -49,7 +48,7 @@ func (s *Store) trimResident() {
 		for _, t := range s.db.Tables() {
 			pinned[table.IDToFilename(t.ID)] = before[t.ID]
 		}
-		s.dir.advise(func(name string) (uintptr, bool) { return unix.MADV_DONTNEED, pinned[name] })
+		s.dir.unmapPages(pinned)
 		return nil
 	})
 }
@@ -75,21 +74,8 @@ func finishedLogs(dir string) (names []string) {
 	return names
 }
 
-// adviseLogs turns off read-ahead for the logs being written. Read-ahead fills
-// the cache with pages of up to 2 MiB, and every sync would then write all of one
-// for the few kilobytes that changed in it: 16 times the bytes, as measured on ext4.
-func (d *directory) adviseLogs() {
-	finished := finishedLogs(d.path)
-	d.advise(func(name string) (advice uintptr, ok bool) {
-		if slices.Contains(finished, name) {
-			return unix.MADV_NORMAL, true
-		}
-		return unix.MADV_RANDOM, strings.HasSuffix(name, ".mem") || strings.HasSuffix(name, ".vlog")
-	})
-}
-
-// advise gives the kernel advice on each mapped file of the directory that choose has some for.
-func (d *directory) advise(choose func(name string) (advice uintptr, ok bool)) {
+// unmapPages drops the pages of the named files from this process.
+func (d *directory) unmapPages(pinned map[string]bool) {
 	path, _ := filepath.EvalSymlinks(d.path)
 	maps, _ := os.ReadFile("/proc/self/maps")
 	for line := range strings.Lines(string(maps)) {
@@ -100,13 +86,12 @@ func (d *directory) advise(choose func(name string) (advice uintptr, ok bool)) {
 			continue
 		}
 		folder, name := filepath.Split(strings.TrimSuffix(line[at:], "\n"))
-		advice, ok := choose(name)
 		first, rest, _ := strings.Cut(line, "-")
 		last, _, _ := strings.Cut(rest, " ")
 		start, startErr := strconv.ParseUint(first, 16, 64)
 		end, endErr := strconv.ParseUint(last, 16, 64)
-		if ok && folder == path+"/" && startErr == nil && endErr == nil {
-			_, _, _ = syscall.Syscall(unix.SYS_MADVISE, uintptr(start), uintptr(end-start), advice)
+		if pinned[name] && folder == path+"/" && startErr == nil && endErr == nil {
+			_, _, _ = syscall.Syscall(unix.SYS_MADVISE, uintptr(start), uintptr(end-start), unix.MADV_DONTNEED)
 		}
 	}
 }

@@ -3,5 +3,3 @@
 package badgerstore
 
 func (*Store) trimResident() {}
-
-func (*directory) adviseLogs() {}

@@ -1,0 +1,155 @@
+// Command bench measures the gateway against a bare reverse_proxy in the same
+// run, and prints Markdown tables. docs/performance.md gives the method.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"math"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
+)
+
+type bench struct {
+	binary, dir string
+	rounds      int
+	length      time.Duration
+	events      int
+	only        string
+	postgres    *rig.Postgres
+}
+
+func main() {
+	var b bench
+	suite := flag.String("suite", "main", "main, wide (other loads and configs), scale (a large store), or all")
+	flag.StringVar(&b.binary, "caddy", "", "binary to measure (default: build this checkout)")
+	flag.StringVar(&b.dir, "dir", "", "where the stores go; it must be on a real disk (default: the temporary directory)")
+	flag.IntVar(&b.rounds, "rounds", 7, "interleaved rounds")
+	flag.DurationVar(&b.length, "for", 2*time.Second, "length of a round")
+	flag.IntVar(&b.events, "events", 1_000_000, "events in the scale suite")
+	flag.StringVar(&b.only, "only", "", "measure only the rows whose name has this text")
+	flag.Parse()
+	if err := b.run(*suite); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func (b *bench) run(suite string) (err error) {
+	suites := map[string][]func() error{"main": {b.main}, "wide": {b.wide}, "scale": {b.scale}, "all": {b.main, b.wide, b.scale}}
+	if suites[suite] == nil || b.rounds < 1 || b.events < 1000 {
+		return errors.New("-suite must be main, wide, scale or all, -rounds at least 1, and -events at least 1000")
+	}
+	if b.dir, err = os.MkdirTemp(b.dir, "bonafide-bench-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.dir)
+	defer func() { b.postgres.Remove() }()
+	if b.binary == "" {
+		if b.binary, err = rig.Build(b.dir); err != nil {
+			return err
+		}
+	}
+	fmt.Printf("%s/%s, %d cores, %s; the median of %d rounds of %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), b.rounds, b.length)
+	for _, part := range suites[suite] {
+		if err := part(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) database() (_ string, err error) {
+	if b.postgres == nil {
+		if b.postgres, err = rig.StartPostgres(); err != nil {
+			return "", err
+		}
+	}
+	return b.postgres.NewDatabase()
+}
+
+func heading(columns ...string) {
+	fmt.Printf("\n| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat("---|", len(columns)))
+}
+
+// result is all the rounds of one setup.
+type result struct {
+	name          string
+	rates, ratios []float64
+	sent
+	cpu  time.Duration
+	peak int
+}
+
+func (r *result) cpuPerEvent() time.Duration {
+	return (r.cpu / time.Duration(max(1, len(r.latencies)))).Round(time.Microsecond)
+}
+
+func (r *result) ratio() string {
+	text := fmt.Sprintf("%.2f", quantile(r.ratios, 0.5))
+	if r.unexpected > 0 {
+		text += fmt.Sprintf(" (%d other answers)", r.unexpected)
+	}
+	return text
+}
+
+func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
+
+// compare runs a load on a bare proxy and on each setup in turn, round after
+// round. The first result is the bare proxy's. A setup that lacks a program is left out.
+func (b *bench) compare(l load, setups ...setup) ([]*result, error) {
+	var (
+		subjects []*subject
+		results  []*result
+	)
+	for _, s := range append([]setup{bare}, setups...) {
+		running, err := b.start(s, l)
+		if errors.Is(err, rig.ErrMissing) {
+			log.Printf("left out %q: %v", s.name, err)
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		defer running.stop()
+		subjects, results = append(subjects, running), append(results, &result{name: s.name})
+	}
+	for n := range b.rounds + 1 {
+		var baseline float64
+		for i, s := range subjects {
+			r, err := s.run(l, b.length, math.MaxInt32)
+			if err != nil {
+				return nil, err
+			}
+			if i == 0 {
+				baseline = r.perSecond
+			}
+			if all := results[i]; n > 0 { // the first round only warms up
+				all.rates, all.ratios = append(all.rates, r.perSecond), append(all.ratios, r.perSecond/baseline)
+				all.latencies, all.unexpected = append(all.latencies, r.latencies...), all.unexpected+r.unexpected
+				all.cpu, all.peak = all.cpu+r.cpu, s.usage().Peak
+			}
+		}
+	}
+	return results, nil
+}
+
+func (b *bench) main() error {
+	var setups []setup
+	for _, s := range []setup{passThrough, acknowledge, endToEnd, passThrough.with(onPostgres), endToEnd.with(onPostgres), rival} {
+		if strings.Contains(s.name+"$", b.only) {
+			setups = append(setups, s)
+		}
+	}
+	results, err := b.compare(standardLoad, setups...)
+	heading("2 KiB, 64 connections", "÷ bare proxy", "Range", "Events/s", "p50", "p99", "CPU/event", "Peak memory")
+	for _, r := range results {
+		fmt.Printf("| %s | %s | %.2f–%.2f | %.0f | %s | %s | %d µs | %d MiB |\n", r.name, r.ratio(), quantile(r.ratios, 0), quantile(r.ratios, 0.999),
+			quantile(r.rates, 0.5), milliseconds(quantile(r.latencies, 0.5)), milliseconds(quantile(r.latencies, 0.99)), r.cpuPerEvent().Microseconds(), r.peak)
+	}
+	return err
+}
