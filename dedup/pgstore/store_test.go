@@ -1,0 +1,105 @@
+package pgstore_test
+
+import (
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/pgstore"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/storetest"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
+)
+
+var (
+	server    *rig.Postgres
+	serverErr error
+)
+
+func TestMain(m *testing.M) {
+	server, serverErr = rig.StartPostgres()
+	status := m.Run()
+	server.Remove()
+	os.Exit(status)
+}
+
+func newDatabase(t *testing.T) string {
+	rig.Require(t, serverErr)
+	dsn, err := server.NewDatabase()
+	rig.Require(t, err)
+	return dsn
+}
+
+var backend = storetest.Backend{Shared: true, New: func(t *testing.T) func() dedup.Store {
+	dsn := newDatabase(t)
+	return func() dedup.Store {
+		store, err := pgstore.Open(t.Context(), dsn)
+		rig.Require(t, err)
+		return store
+	}
+}}
+
+func TestConformance(t *testing.T) { storetest.Run(t, backend) }
+
+func TestExpiredHoldsAreTakenOverAndFenced(t *testing.T) {
+	dead := storetest.NewFixture(t, backend)
+	live, ctx := dead.Node(), t.Context()
+	changed := live.Store.Changed()
+	dead.Add(storetest.Arrival("leased", "env"))
+	<-changed
+	claimed := storetest.Arrival("claimed", "")
+	oldLeases, _, err := dead.Lease(ctx, dedup.LeaseRequest{Queue: storetest.App, Limit: 1, Ordered: true, TTL: 2 * time.Second})
+	dead.OK(err)
+	oldClaim, _, err := dead.Store.Claim(ctx, claimed.Key, 2*time.Second)
+	dead.OK(err)
+	live.Equal("leased while another node holds it", len(live.Take(1, true)), 0)
+
+	var (
+		leases []dedup.Lease
+		claim  dedup.Hold
+	)
+	tookOver := rig.Until(time.Minute, func() bool {
+		if leases = append(leases, live.Take(1, true)...); claim.Token == 0 {
+			claim, _, _ = live.Store.Claim(ctx, claimed.Key, time.Minute)
+		}
+		return len(leases) > 0 && claim.Token != 0
+	})
+	live.Equal("taken over", tookOver, true)
+	success := dedup.Attempt{Status: 204}
+	dead.Equal("the old lease", dead.Settle(ctx, oldLeases[0], dedup.Result{Attempt: success}, nil, false), dedup.ErrHoldLost)
+	dead.Equal("the old claim", dead.Forwarded(ctx, claimed, oldClaim, success, nil), dedup.ErrHoldLost)
+	live.Answer(leases[0], 204, 0)
+	live.OK(live.Forwarded(ctx, claimed, claim, success, nil))
+	live.Equal("attempts recorded", live.Get("leased").Deliveries[0].Tries, 1)
+}
+
+func TestNodesMigrateTogether(t *testing.T) {
+	dsn := newDatabase(t)
+	var nodes sync.WaitGroup
+	for range 6 {
+		nodes.Go(func() {
+			if store, err := pgstore.Open(t.Context(), dsn); err != nil {
+				t.Error(err)
+			} else {
+				_ = store.Close()
+			}
+		})
+	}
+	nodes.Wait()
+
+	rig.Require(t, rig.Exec(dsn, "INSERT INTO bonafide_versions VALUES (99)"))
+	if _, err := pgstore.Open(t.Context(), dsn); err == nil || !strings.Contains(err.Error(), "format version 99") {
+		t.Fatalf("opening a newer database: %v", err)
+	}
+}
+
+func TestPasswordStaysHidden(t *testing.T) {
+	for _, dsn := range []string{"postgres://u:hunter2@127.0.0.1:1/db", "postgres://u:hunter2@[/db", "host=127.0.0.1 port=x password = hunter2"} {
+		name, _ := pgstore.Describe(dsn)
+		if _, err := pgstore.Open(t.Context(), dsn); err == nil || strings.Contains(name+err.Error(), "hunter2") {
+			t.Errorf("%q gave %q and %v", dsn, name, err)
+		}
+	}
+}

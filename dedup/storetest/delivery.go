@@ -1,0 +1,188 @@
+package storetest
+
+import (
+	"errors"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+)
+
+func deduplicates(f *Fixture) {
+	changed := f.Store.Changed()
+	f.Equal("first copy", f.Add(Arrival("a", "env")), dedup.Scheduled)
+	<-changed
+	other := Arrival("a", "env")
+	other.Message.Body = []byte("other bytes")
+	f.Equal("copy of a waiting event", f.Add(other), dedup.Waiting)
+	f.Equal("stored body", f.Body("a"), string(Arrival("a", "").Message.Body))
+
+	f.Answer(f.Take(9, false)[0], 500, -1)
+	f.Equal("state after giving up", f.Get("a").State(), dedup.Failed)
+	f.Equal("copy of a failed event", f.Add(other), dedup.Scheduled)
+	f.Answer(f.Take(9, false)[0], 204, 0)
+	f.Equal("copy of a delivered event", f.Add(other), dedup.Done)
+	f.Equal("duplicates", f.Get("a").Duplicates, 3)
+	f.Equal("left to lease", Leased(f.Take(9, false)), "[]")
+
+	other.Key.Endpoint = "billing"
+	f.Equal("same id at another endpoint", f.Add(other), dedup.Scheduled)
+
+	verdict, err := f.Accept(f.Context(), Arrival("b", ""), nil)
+	f.OK(err)
+	f.Equal("filtered", []any{verdict, f.Get("b").State()}, []any{dedup.Filtered, dedup.Ignored})
+	f.Equal("copy under a wider filter", f.Add(Arrival("b", "")), dedup.Scheduled)
+}
+
+func claims(f *Fixture) {
+	ctx, a := f.Context(), Arrival("a", "env")
+	first, stored, err := f.Store.Claim(ctx, a.Key, time.Minute)
+	f.OK(err)
+	f.Equal("stored before the first copy", stored != nil, false)
+	_, _, err = f.Store.Claim(ctx, a.Key, time.Minute)
+	f.Equal("second claim", err, dedup.ErrBusy)
+
+	f.OK(f.Forwarded(ctx, a, first, dedup.Attempt{At: dedup.At(a.At), Status: 500}, &dedup.Response{Body: []byte("no")}))
+	second, stored, err := f.Store.Claim(ctx, a.Key, time.Minute)
+	f.OK(err)
+	f.Equal("after a 500", stored.State(), dedup.Failed)
+	response, err := f.Response(stored, stored.Deliveries[0].Attempts[0])
+	f.OK(err)
+	f.Equal("saved response", string(response.Body), "no")
+
+	f.Equal("use of a spent claim", f.Forwarded(ctx, a, first, dedup.Attempt{Status: 204}, nil), dedup.ErrHoldLost)
+	f.Equal("after that", f.Get("a").State(), dedup.Failed)
+	f.OK(f.Release(ctx, a.Key, 0, second))
+
+	f.Equal("copy after the endpoint became an inbox", f.Add(a), dedup.Scheduled)
+	f.Answer(f.Take(1, false)[0], 204, 0)
+	f.Equal("in the end", f.Get("a").State(), dedup.Delivered)
+}
+
+func lanes(f *Fixture) {
+	for _, id := range []string{"poison", "later", "released"} {
+		f.Add(Arrival(id, ""))
+	}
+	leases := f.Take(3, false)
+	f.Equal("while all are leased", Leased(f.Take(9, false)), "[]")
+	f.Answer(leases[0], 500, 0)
+	f.Answer(leases[1], 500, time.Hour)
+	f.OK(f.Release(f.Context(), leases[2].Event.Key(), leases[2].Event.Seq, leases[2].Hold))
+	f.Equal("a released lease used an attempt", f.Get("released").Deliveries[0].Tries, 0)
+	f.Add(Arrival("new", ""))
+
+	f.Equal("untried events go first", Leased(f.Take(2, false)), "[released new]")
+	none, _, err := f.Lease(f.Context(), dedup.LeaseRequest{Queue: App, Limit: 9, TTL: time.Minute})
+	f.OK(err)
+	f.Equal("with no room for failing events", Leased(none), "[]")
+	f.Equal("then those that are due", Leased(f.Take(9, false)), "[poison]")
+	f.Equal("settling twice", f.Settle(f.Context(), leases[0], dedup.Result{}, nil, false), dedup.ErrHoldLost)
+}
+
+func ordered(f *Fixture) {
+	add := func(id, envelope string, second int64) {
+		a := Arrival(id, envelope)
+		a.Facts.CreatedAt = time.Unix(1_800_000_000+second, 0)
+		f.Add(a)
+	}
+	add("a4", "A", 4)
+	add("a2", "A", 2)
+	add("b1", "B", 1)
+	add("a3", "A", 3)
+	add("none1", "", 1)
+	add("none2", "", 1)
+	first := f.Take(9, true)
+	f.Equal("one for each envelope", Leased(first), "[a2 b1 none1 none2]")
+
+	add("a1", "A", 1)
+	f.Equal("an earlier event, while one is in flight", Leased(f.Take(9, true)), "[]")
+	f.Answer(first[0], 204, 0)
+	late := f.Take(9, true)
+	f.Equal("next", Leased(late), "[a1]")
+	for id, want := range map[string]bool{"a1": true, "a3": false} {
+		superseded, err := f.Superseded(f.Context(), f.Get(id), App.Destination)
+		f.OK(err)
+		f.Equal(id+" is superseded", superseded, want)
+	}
+
+	f.Answer(late[0], 500, time.Hour)
+	f.Equal("behind an event that waits to be retried", Leased(f.Take(9, true)), "[]")
+	_, err := f.Discard(f.Context(), dedup.Query{IDs: []string{"a1"}}, "", time.Now())
+	f.OK(err)
+	f.Equal("once that is discarded", Leased(f.Take(9, true)), "[a3]")
+	f.Equal("once the destination is no longer ordered", Leased(f.Take(9, false)), "[a4]")
+}
+
+func operatorCrossesFlight(f *Fixture) {
+	f.Add(Arrival("replayed", ""))
+	f.Add(Arrival("discarded", ""))
+	leases := f.Take(2, false)
+	_, err := f.Replay(f.Context(), []*dedup.Event{leases[0].Event}, map[uint64][]string{leases[0].Event.Seq: {App.Destination}}, time.Now())
+	f.OK(err)
+	_, err = f.Discard(f.Context(), dedup.Query{IDs: []string{"discarded"}}, "", time.Now())
+	f.OK(err)
+	f.Equal("while both are still in flight", Leased(f.Take(9, false)), "[]")
+
+	f.Answer(leases[0], 204, 0)
+	f.Answer(leases[1], 500, 0)
+	again := f.Take(9, false)
+	f.Equal("the replay is still owed, and the discard holds", Leased(again), "[replayed]")
+	f.Equal("marked as a replay", again[0].Delivery().Replay, true)
+	f.Equal("the sender's copy during a replay", f.Add(Arrival("replayed", "")), dedup.Done)
+}
+
+func pause(f *Fixture) {
+	ctx, start := f.Context(), time.Now()
+	f.Add(Arrival("a", ""))
+	f.OK(f.SetPaused(ctx, App, true, start))
+	f.Reopen()
+	f.Equal("while paused", Leased(f.Take(9, false)), "[]")
+
+	var expired []string
+	expire := func(after time.Duration) {
+		f.OK(f.Expire(ctx, App, time.Hour, start.Add(after), func(e *dedup.Event) { expired = append(expired, e.ID) }))
+	}
+	f.OK(f.SetPaused(ctx, App, false, start.Add(10*time.Hour)))
+	expire(10*time.Hour + 59*time.Minute)
+	f.Equal("expired with the pause counted", expired, "[]")
+	expire(11*time.Hour + time.Minute)
+	f.Equal("expired an hour after the pause", []any{expired, f.Get("a").State()}, "[[a] failed]")
+}
+
+func clockJump(f *Fixture) {
+	// All of this happens while the clock is a year ahead; it is then set right.
+	future := time.Now().AddDate(1, 0, 0)
+	for _, id := range []string{"tried", "untried"} {
+		a := Arrival(id, "")
+		a.At = future
+		f.Add(a)
+	}
+	result := dedup.Result{Attempt: dedup.Attempt{At: dedup.At(future), Status: 500}, RetryAt: dedup.At(future.Add(time.Millisecond))}
+	f.OK(f.Settle(f.Context(), f.Take(1, false)[0], result, nil, false))
+	f.Add(Arrival("today", ""))
+	time.Sleep(20 * time.Millisecond)
+	f.Equal("due", Leased(f.Take(9, false)), "[tried untried today]")
+	f.Equal("found by time", idsOf(f.Find(dedup.Query{Until: dedup.At(time.Now())})), "[today]")
+}
+
+func survivesReopening(f *Fixture) {
+	for _, id := range []string{"delivered", "retrying", "waiting"} {
+		f.Add(Arrival(id, "env"))
+	}
+	leases := f.Take(2, false)
+	f.Answer(leases[0], 204, 0)
+	f.Answer(leases[1], 500, time.Hour)
+	f.Reopen()
+
+	f.Equal("copy of the delivered one", f.Add(Arrival("delivered", "env")), dedup.Done)
+	f.Equal("due", Leased(f.Take(9, false)), "[waiting]")
+	f.Equal("body", f.Body("waiting"), string(Arrival("waiting", "").Message.Body))
+	f.Add(Arrival("next", "env"))
+	f.Equal("next seq", f.Get("next").Seq, 4)
+	if health := f.Store.Health(f.Context()); health.Refusing != nil || len(health.Damage) > 0 || health.Size == 0 {
+		f.Fatalf("health: %+v", health)
+	}
+	f.OK(f.Store.Close())
+	if _, err := f.Accept(f.Context(), Arrival("late", ""), nil); err == nil || errors.Is(err, dedup.ErrDamaged) {
+		f.Fatalf("a closed store answered %v", err)
+	}
+}

@@ -1,0 +1,198 @@
+package storetest
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+)
+
+// listsAsModel compares random queries with a filter over all events. There are
+// enough events that a store has some in every one of its layers.
+func listsAsModel(f *Fixture) {
+	const events = 2500
+	random, start := rand.New(rand.NewPCG(1, 2)), time.Now().Add(-time.Hour)
+	pick := func(prefix string, n int) string { return fmt.Sprint(prefix, random.IntN(n)) }
+	var adding sync.WaitGroup
+	for i := range events {
+		a := Arrival(fmt.Sprint("evt_", i), pick("env_", 300))
+		a.Key.Endpoint, a.Facts.Type, a.Facts.ExternalID = []string{"default", "other"}[random.IntN(2)], pick("type.", 4), pick("customer_", 7)
+		a.At = start.Add(time.Duration(i+random.IntN(50)) * time.Second)
+		adding.Go(func() {
+			if _, err := f.Accept(f.Context(), a, []string{App.Destination}); err != nil {
+				f.Error(err)
+			}
+		})
+		if i%100 == 99 {
+			adding.Wait()
+		}
+	}
+	for _, lease := range f.Take(60, false) {
+		f.Answer(lease, []int{204, 500}[random.IntN(2)], -1)
+	}
+	all, externalIDs := f.Find(dedup.Query{}), map[uint64]string{}
+	f.Equal("events", len(all), events)
+	for _, e := range all {
+		externalIDs[e.Seq], _ = f.ExternalID(e)
+	}
+
+	for range 300 {
+		q, externalID, sometimes := dedup.Query{NewestFirst: random.IntN(2) == 0, Limit: 1 + random.IntN(400)}, "", func() bool { return random.IntN(4) == 0 }
+		eventType, state := pick("type.", 5), dedup.States[random.IntN(4)]
+		for _, narrow := range []func(){
+			func() { q.Envelope = pick("env_", 310) },
+			func() { externalID = pick("customer_", 8); q.Indexes = f.Indexes(externalID) },
+			func() { q.Class = func(c *dedup.Class) bool { return c.Type == eventType } },
+			func() { q.Class = func(c *dedup.Class) bool { return c.State == state && c.Endpoint == "default" } },
+			func() { q.Since = dedup.At(start.Add(time.Duration(random.IntN(2600)) * time.Second)) },
+			func() { q.Until = dedup.At(start.Add(time.Duration(random.IntN(2600)) * time.Second)) },
+			func() { q.After = random.Uint64N(events) },
+			func() { q.Before = random.Uint64N(events + 9) },
+		} {
+			if sometimes() {
+				narrow()
+			}
+		}
+		if sometimes() && sometimes() {
+			q.IDs = []string{pick("evt_", events), pick("evt_", events), "absent"}
+		}
+		want := slices.DeleteFunc(slices.Clone(all), func(e *dedup.Event) bool {
+			return (q.Envelope != "" && e.Envelope != q.Envelope) || (externalID != "" && externalIDs[e.Seq] != externalID) ||
+				(q.IDs != nil && !slices.Contains(q.IDs, e.ID)) || (q.Class != nil && !q.Class(new(e.Class()))) ||
+				e.ReceivedAt < q.Since || (q.Until != 0 && e.ReceivedAt >= q.Until) || e.Seq <= q.After || (q.Before != 0 && e.Seq >= q.Before)
+		})
+		if q.NewestFirst {
+			slices.Reverse(want)
+		}
+		f.Equal(fmt.Sprintf("%+v", q), idsOf(f.Find(q)), idsOf(want[:min(len(want), q.Limit)]))
+	}
+
+	counts, head, err := f.Store.Census(f.Context())
+	f.OK(err)
+	f.Equal("head", head, events)
+	for _, count := range counts {
+		f.Equal(fmt.Sprint("count of ", count.Class), count.Events, len(f.Find(dedup.Query{Class: count.Equal})))
+	}
+}
+
+// An id's life, as callers on any node must see it.
+type idState struct {
+	stored          dedup.State // "" if it is not stored
+	claimed, leased bool
+}
+
+type operation struct{ kind, id string }
+
+var idModel = porcupine.Model{
+	Partition: func(history []porcupine.Operation) (parts [][]porcupine.Operation) {
+		byID := map[string][]porcupine.Operation{}
+		for _, op := range history {
+			byID[op.Input.(operation).id] = append(byID[op.Input.(operation).id], op)
+		}
+		for _, part := range byID {
+			parts = append(parts, part)
+		}
+		return parts
+	},
+	Init: func() any { return idState{} },
+	Step: func(state, input, output any) (bool, any) {
+		s := state.(idState)
+		switch input.(operation).kind {
+		case "accept":
+			verdict := map[dedup.State]dedup.Verdict{"": dedup.Scheduled, dedup.Failed: dedup.Scheduled, dedup.Pending: dedup.Waiting, dedup.Delivered: dedup.Done}[s.stored]
+			if verdict == dedup.Scheduled {
+				s.stored = dedup.Pending
+			}
+			return output == verdict, s
+		case "lease":
+			return s.stored == dedup.Pending && !s.leased, idState{stored: s.stored, leased: true}
+		case "claim":
+			if output == "busy" {
+				return s.claimed, s
+			}
+			return !s.claimed && output == s.stored, idState{stored: s.stored, claimed: true}
+		default: // a hold's end, with the state that it left
+			return s.claimed || s.leased, idState{stored: output.(dedup.State)}
+		}
+	},
+}
+
+// linearizable records what concurrent senders and workers see, and has porcupine find an order that explains it.
+func linearizable(f *Fixture) {
+	var (
+		mu      sync.Mutex
+		history []porcupine.Operation
+		clients sync.WaitGroup
+	)
+	begin, nodes := time.Now(), []*Fixture{f}
+	if f.backend.Shared {
+		nodes = append(nodes, f.Node(), f.Node())
+	}
+	for client := range 9 {
+		node, random := nodes[client/3%len(nodes)], rand.New(rand.NewPCG(uint64(client), 7))
+		var called time.Duration
+		record := func(kind, id string, output any, err error) {
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				f.Error(err)
+			}
+			history = append(history, porcupine.Operation{
+				ClientId: client, Input: operation{kind, id}, Output: output, Call: int64(called), Return: int64(time.Since(begin)),
+			})
+			called = time.Since(begin)
+		}
+		clients.Go(func() {
+			for i := range 150 {
+				called = time.Since(begin)
+				id, status, ending := fmt.Sprint(i/10+random.IntN(3)), 500, dedup.Failed
+				if random.IntN(4) == 0 {
+					status, ending = 204, dedup.Delivered
+				}
+				attempt := dedup.Attempt{At: dedup.At(time.Now()), Status: status}
+				switch client % 3 {
+				case 0:
+					verdict, err := node.Accept(f.Context(), Arrival("inbox"+id, ""), []string{App.Destination})
+					record("accept", "inbox"+id, verdict, err)
+				case 1:
+					for _, lease := range node.Take(1, false) {
+						record("lease", lease.Event.ID, nil, nil)
+						record("settle", lease.Event.ID, ending, node.Settle(f.Context(), lease, dedup.Result{Attempt: attempt}, nil, false))
+					}
+					time.Sleep(time.Millisecond)
+				default:
+					passThrough(node, Arrival("site"+id, ""), attempt, ending, record)
+				}
+			}
+		})
+	}
+	clients.Wait()
+	kinds := map[string]bool{}
+	for _, op := range history {
+		kinds[op.Input.(operation).kind] = true
+	}
+	f.Equal("kinds of operation recorded", len(kinds), 5)
+	f.Equal("the history", porcupine.CheckOperationsTimeout(idModel, history, time.Minute), porcupine.Ok)
+}
+
+func passThrough(f *Fixture, a *dedup.Arrival, attempt dedup.Attempt, ending dedup.State, record func(kind, id string, output any, err error)) {
+	claim, stored, err := f.Store.Claim(f.Context(), a.Key, time.Minute)
+	if errors.Is(err, dedup.ErrBusy) {
+		record("claim", a.Key.ID, "busy", nil)
+		return
+	}
+	var seen dedup.State
+	if stored != nil {
+		seen = stored.State()
+	}
+	if record("claim", a.Key.ID, seen, err); seen == dedup.Delivered {
+		ending = seen
+	}
+	record("forwarded", a.Key.ID, ending, f.Forwarded(f.Context(), a, claim, attempt, nil))
+}

@@ -1,0 +1,65 @@
+package batch
+
+import (
+	"errors"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+const commitTime = 200 * time.Microsecond
+
+func TestLoneItemWaitsForOneCommitAndCrowdsShareThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sizes []int
+		g := NewGroup(50, func(int) int { return 1 }, func(items []int) error {
+			sizes = append(sizes, len(items))
+			time.Sleep(commitTime)
+			return nil
+		})
+		defer g.Close()
+		alone := func() {
+			for range 5 {
+				start := time.Now()
+				if err := g.Do(1); err != nil || time.Since(start) != commitTime {
+					t.Fatalf("a lone item took %s: %v", time.Since(start), err)
+				}
+			}
+		}
+		alone()
+
+		var callers sync.WaitGroup
+		for range 200 {
+			callers.Go(func() { _ = g.Do(1) })
+		}
+		callers.Wait()
+		total := 0
+		for _, size := range sizes[5:] {
+			if total += size; size > 50 {
+				t.Errorf("a batch of %d is over the limit", size)
+			}
+		}
+		if total != 200 || len(sizes[5:]) > 6 {
+			t.Errorf("200 items went as %v", sizes[5:])
+		}
+		time.Sleep(maxLulls * lull)
+		alone()
+	})
+}
+
+func TestErrorsReachEveryCaller(t *testing.T) {
+	failure := errors.New("no")
+	g := NewGroup(1, func(int) int { return 1 }, func(items []int) error {
+		if items[0] == 2 {
+			return failure
+		}
+		return nil
+	})
+	if good, mixed := g.Do(1), g.Do(1, 2, 3); good != nil || !errors.Is(mixed, failure) {
+		t.Errorf("got %v and %v", good, mixed)
+	}
+	if g.Close(); !errors.Is(g.Do(1), ErrClosed) {
+		t.Error("a closed group took work")
+	}
+}
