@@ -55,9 +55,12 @@ func TestInspectorInABrowser(t *testing.T) {
 	}
 	see := func(text string) {
 		t.Helper()
-		eventually(t, "the page shows "+text, func() bool {
-			return strings.Contains(evaluate("document.readyState == 'complete' && document.body.innerText"), text)
+		var page string
+		rig.Until(30*time.Second, func() bool {
+			page = evaluate("document.readyState == 'complete' && document.body.innerText")
+			return strings.Contains(page, text)
 		})
+		contains(t, "the page", page, text)
 	}
 	// A click from within the page cannot miss an element that a live update has just replaced.
 	click := func(selector string) {
@@ -79,7 +82,8 @@ func TestInspectorInABrowser(t *testing.T) {
 	see("evt_failing1") // with no reload
 	n.awaitDrained()
 
-	do(chromedp.KeyEvent("/"), chromedp.KeyEvent("customer-of-env_story\r"))
+	evaluate(`document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "/", bubbles: true}))`)
+	do(chromedp.KeyEvent("customer-of-env_story\r"))
 	see("Events for customer-of-env_story")
 	click(`a[href="envelope?id=env_story"]`)
 	see("arrived late")

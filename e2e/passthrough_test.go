@@ -162,7 +162,7 @@ func TestWhatTheAppReceives(t *testing.T) {
 	a := startApp(t, "sender")
 	const facts = "{http.bonafide.id} {http.bonafide.type} {http.bonafide.endpoint} {http.bonafide.test_mode} {http.bonafide.outcome} " +
 		"{http.bonafide.envelope.id} {http.bonafide.envelope.status} {http.bonafide.envelope.external_id}"
-	n := start(t, "debug\nservers {\ntrace\n}", "log\n"+hook("name billing", "secret "+secret("app"))+"reverse_proxy "+a.address+" {\nheader_up X-Facts \""+facts+"\"\n}")
+	n := start(t, "debug\nservers {\ntrace\n}", "log\n"+hook("name billing")+"reverse_proxy "+a.address+" {\nheader_up X-Facts \""+facts+"\"\n}")
 	a.set(func(w http.ResponseWriter, _ *request) int {
 		w.Header().Set("X-App", "yes")
 		_, _ = io.WriteString(w, "thanks")

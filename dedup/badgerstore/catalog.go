@@ -47,6 +47,13 @@ func (c *catalog) block(number uint64) *block {
 	return c.blocks[number]
 }
 
+func (c *catalog) events() (total int) {
+	for _, count := range c.counts[1:] {
+		total += count
+	}
+	return total
+}
+
 func (c *catalog) classOf(seq uint64) uint32 {
 	if b := c.block(seq / blockSeqs); b != nil {
 		return b.Classes[seq%blockSeqs]

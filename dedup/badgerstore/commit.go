@@ -76,12 +76,20 @@ func (s *Store) record(writes []*dedup.Write, revised *revision) error {
 			return err
 		}
 	}
+	after := s.current.mark
 	for _, write := range writes {
 		revised.file(write.Event().Seq, write.After)
+		if write.Before == nil {
+			after.Events++
+		}
+		if write.After == nil {
+			after.Events--
+		}
 	}
-	if err := s.journal.append(s.current.number, writes); err != nil {
+	if err := s.journal.append(after, writes); err != nil {
 		return s.fail(err)
 	}
+	s.current.mark = after
 	if revised.head > s.catalog.head {
 		s.dir.attest(revised.head)
 	}

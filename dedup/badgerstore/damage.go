@@ -20,7 +20,7 @@ import (
 
 const (
 	damageFile = "DAMAGE.txt"
-	lostEvents = "some of the last events stored before a crash are missing, as a log file was cut short; find them with: caddy bonafide account reconcile"
+	lostEvents = "stored events are missing, as a file was cut short or lost; find the recent ones with: caddy bonafide account reconcile"
 )
 
 // damageLog keeps findings in a file, so that they are reported until the

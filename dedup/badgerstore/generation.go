@@ -13,7 +13,7 @@ const generationWeight = 4 << 20
 // Readers look here first. An event that is accepted and delivered within one
 // generation is written to Badger once.
 type generation struct {
-	number uint64
+	mark   mark // as of its last batch
 	weight int
 	// writes have as Before what Badger holds once the earlier generations are in.
 	writes    map[uint64]*dedup.Write
@@ -26,9 +26,10 @@ type generation struct {
 	err     error
 }
 
-func newGeneration(number uint64) *generation {
+func generationAfter(last mark) *generation {
+	last.Generation++
 	return &generation{
-		number: number, writes: map[uint64]*dedup.Write{}, byKey: map[dedup.Key]uint64{}, envelopes: map[string][]place{},
+		mark: last, writes: map[uint64]*dedup.Write{}, byKey: map[dedup.Key]uint64{}, envelopes: map[string][]place{},
 		catalog: revision{numbers: map[string]uint32{}, blocks: map[uint64]*block{}},
 	}
 }
@@ -63,9 +64,9 @@ func (s *Store) rotate() error {
 	}
 	g.applied = make(chan struct{})
 	s.mu.Lock()
-	s.frozen, s.current = g, newGeneration(g.number+1)
+	s.frozen, s.current = g, generationAfter(g.mark)
 	s.mu.Unlock()
-	s.journal.begin(g.number + 1)
+	s.journal.begin(s.current.mark.Generation)
 	go func() {
 		defer close(g.applied)
 		g.err = s.apply(g)
@@ -101,15 +102,15 @@ func (s *Store) flush() error {
 }
 
 // recover commits again what the journal has and Badger lacks.
-func (s *Store) recover(applied uint64) error {
-	frames, err := s.journal.read(applied)
+func (s *Store) recover(applied mark) error {
+	frames, err := s.journal.read(applied.Generation)
 	if err != nil {
 		return err
 	}
-	s.current = newGeneration(applied + 1)
+	s.current = generationAfter(applied)
 	if len(frames) > 0 {
-		s.current.number = frames[len(frames)-1].Generation
-		if frames[0].Generation > applied+1 {
+		s.current.mark = frames[len(frames)-1].Mark
+		if frames[0].Mark.Generation > applied.Generation+1 {
 			s.damage.report(lostEvents)
 		}
 	}
@@ -137,10 +138,14 @@ func (s *Store) recover(applied uint64) error {
 		revised.publish()
 		s.current.add(writes, revised)
 	}
+	if s.catalog.events() < s.current.mark.Events {
+		s.damage.report(lostEvents)
+	}
+	s.current.mark.Events = s.catalog.events()
 	// They go into Badger as one generation, and stay in both files until then.
 	if err := s.apply(s.current); err != nil {
 		return err
 	}
-	s.current = newGeneration(s.current.number + 1)
+	s.current = generationAfter(s.current.mark)
 	return s.journal.wipe()
 }

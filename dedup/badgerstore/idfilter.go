@@ -57,11 +57,9 @@ func (s *Store) growIDFilter(ctx context.Context) {
 	if b := s.ids.ready.Load(); s.ids.building.Load() != nil || (b != nil && b.keys.Load() < keysPerWord*int64(len(b.words))) {
 		return
 	}
-	ids := 100_000
-	counts, _, _ := s.Census(ctx)
-	for _, count := range counts {
-		ids += count.Events
-	}
+	s.mu.Lock()
+	ids := 100_000 + s.catalog.events()
+	s.mu.Unlock()
 	b := &bloom{seed: maphash.MakeSeed(), words: make([]atomic.Uint64, 4*ids/keysPerWord)}
 	// Between commits, so that each id is either added or there to be scanned.
 	s.writing.Lock()

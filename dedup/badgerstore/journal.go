@@ -28,9 +28,18 @@ type journal struct {
 type frame struct {
 	_ struct{} `cbor:",toarray"`
 
+	Mark    mark
+	Entries []entry
+}
+
+// mark is a point in the store's history.
+type mark struct {
+	_ struct{} `cbor:",toarray"`
+
 	// Generation tells a frame from what an older generation left after it.
 	Generation uint64
-	Entries    []entry
+	// Events is how many the store then held. Badger can lose a whole table without a word.
+	Events int
 }
 
 // entry is an event as a batch left it.
@@ -68,8 +77,8 @@ func (j *journal) close() {
 	}
 }
 
-func (j *journal) append(generation uint64, writes []*dedup.Write) error {
-	f := frame{Generation: generation, Entries: make([]entry, len(writes))}
+func (j *journal) append(after mark, writes []*dedup.Write) error {
+	f := frame{Mark: after, Entries: make([]entry, len(writes))}
 	for i, write := range writes {
 		if f.Entries[i] = (entry{Seq: write.Event().Seq, Event: write.After, Payload: write.Payload}); write.After != nil {
 			f.Entries[i].Vault = write.After.Vault
@@ -80,7 +89,7 @@ func (j *journal) append(generation uint64, writes []*dedup.Write) error {
 	if cap(data) <= keptJournalBytes {
 		j.buffer = data
 	}
-	file := j.files[generation%2]
+	file := j.files[after.Generation%2]
 	if _, err := file.WriteAt(data, j.offset); err != nil {
 		return err
 	}
@@ -115,13 +124,13 @@ func (j *journal) read(applied uint64) (frames []frame, err error) {
 		for len(data) > 4 && int64(binary.BigEndian.Uint32(data)) <= int64(len(data)-4) {
 			var f frame
 			end := 4 + int(binary.BigEndian.Uint32(data))
-			if dedup.Decode(data[4:end], &f) != nil || f.Generation <= applied || (byFile[i] != nil && f.Generation != byFile[i][0].Generation) {
+			if dedup.Decode(data[4:end], &f) != nil || f.Mark.Generation <= applied || (byFile[i] != nil && f.Mark.Generation != byFile[i][0].Mark.Generation) {
 				break
 			}
 			byFile[i], data = append(byFile[i], f), data[end:]
 		}
 	}
-	if byFile[0] != nil && byFile[1] != nil && byFile[0][0].Generation > byFile[1][0].Generation {
+	if byFile[0] != nil && byFile[1] != nil && byFile[0][0].Mark.Generation > byFile[1][0].Mark.Generation {
 		return slices.Concat(byFile[1], byFile[0]), nil
 	}
 	return slices.Concat(byFile[0], byFile[1]), nil

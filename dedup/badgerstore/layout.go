@@ -24,7 +24,7 @@ const (
 
 var (
 	formatKey = []byte{tableMeta, 'f'}
-	// appliedKey has the number of the last generation of the journal that is in Badger.
+	// appliedKey has the mark of the last generation of the journal that is in Badger.
 	appliedKey = []byte{tableMeta, 'a'}
 	// headKey keeps the highest seq when the event that had it is forgotten.
 	headKey = []byte{tableMeta, 'h'}

@@ -160,7 +160,10 @@ func open(o Options) (_ *Store, err error) {
 }
 
 func (s *Store) load() error {
-	var format, head, applied uint64
+	var (
+		format, head uint64
+		applied      mark
+	)
 	err := s.read(func(r reader) error {
 		if _, err := r.record(formatKey, decodeInto(&format)); err != nil {
 			return err

@@ -87,7 +87,7 @@ func (s *Store) apply(g *generation) error {
 	for _, write := range g.writes {
 		steps = append(steps, func(w *writer) { w.event(write) })
 	}
-	steps = append(append(steps, g.catalog.steps()...), func(w *writer) { w.set(appliedKey, dedup.Encode(&g.number)) })
+	steps = append(append(steps, g.catalog.steps()...), func(w *writer) { w.set(appliedKey, dedup.Encode(&g.mark)) })
 	for len(steps) > 0 {
 		err := s.write(func(w *writer) {
 			for ; len(steps) > 0 && w.size < transactionBytes; steps = steps[1:] {
