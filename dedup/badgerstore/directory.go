@@ -100,9 +100,6 @@ func (d *directory) require(bytes int64, maxAge time.Duration) error {
 
 // syncEntries makes new files durable: Badger syncs their contents, and not their names.
 func (d *directory) syncEntries() error {
-	if runtime.GOOS == "windows" {
-		return nil // folders cannot be synced there
-	}
 	info, err := d.folder.Stat()
 	if err != nil || info.ModTime().Equal(d.modified) {
 		return err
@@ -110,6 +107,13 @@ func (d *directory) syncEntries() error {
 	// File times are coarse, so a recent one may stay the same through another change.
 	if time.Since(info.ModTime()).Abs() > 20*time.Millisecond {
 		d.modified = info.ModTime()
+	}
+	return d.sync()
+}
+
+func (d *directory) sync() error {
+	if runtime.GOOS == "windows" {
+		return nil // folders cannot be synced there
 	}
 	return d.folder.Sync()
 }

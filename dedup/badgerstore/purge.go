@@ -91,7 +91,7 @@ func (s *Store) drop(keys [][]byte) (err error) {
 			return fmt.Errorf("badger left a key of table %q in place", key[0])
 		}
 	}
-	return s.dir.folder.Sync()
+	return s.dir.sync()
 }
 
 // Reclaim implements [dedup.Store]. Under steady traffic, compaction learns

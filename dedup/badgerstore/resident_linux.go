@@ -14,7 +14,7 @@ import (
 )
 
 // residentFileBytes is how much mapped file memory, Caddy's binary included, sets off a trim.
-const residentFileBytes = 128 << 20
+const residentFileBytes = 96 << 20
 
 // trimResident unmaps the pages of Badger's finished files. Badger keeps every
 // file mapped, so each page that it ever wrote or read would count as resident

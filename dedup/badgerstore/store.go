@@ -25,7 +25,10 @@ import (
 )
 
 const (
-	memTableBytes = 16 << 20
+	// Badger pools eight buffers for building tables, each of twice tableBytes, and
+	// triples any that a flushed memtable overflows. These sizes keep them from growing.
+	memTableBytes = 8 << 20
+	tableBytes    = memTableBytes / 2
 	// Values from this size up go to the value log, and are not rewritten by compaction.
 	valueThreshold = 1 << 10
 	valueLogBytes  = 32 << 20
@@ -129,9 +132,10 @@ func open(o Options) (_ *Store, err error) {
 		WithSyncWrites(true).WithDetectConflicts(false).WithMetricsEnabled(false).
 		WithLogger(logger{o.Log, s}).
 		WithMemTableSize(memTableBytes).WithNumMemtables(2).WithNumCompactors(2).
-		WithBaseTableSize(4 << 20).WithBaseLevelSize(64 << 20).
+		WithBaseTableSize(tableBytes).WithBaseLevelSize(32 << 20).WithNumLevelZeroTables(8).WithNumLevelZeroTablesStall(24).
 		WithValueThreshold(valueThreshold).WithValueLogFileSize(valueLogBytes).
 		WithCompression(options.None).WithBlockCacheSize(0) // sealed bytes do not compress
+	config.TableSizeMultiplier = 1
 	if s.salvage, err = checkTables(config); err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/segmentio/encoding/json" // several times faster, which a stream of events needs
 	"github.com/tidwall/gjson"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
@@ -47,7 +47,7 @@ func (c *Client) Post(ctx context.Context, route, contentType string, body io.Re
 		}
 		return nil, err
 	}
-	if response.StatusCode == http.StatusOK && response.Header.Get("Cache-Control") == "no-store" {
+	if response.StatusCode == http.StatusOK && response.Header.Get(versionHeader) != "" {
 		return response.Body, nil
 	}
 	defer response.Body.Close()

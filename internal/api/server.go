@@ -20,6 +20,9 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
+// versionHeader tells this API's replies from those of a login page or of the app.
+const versionHeader = "Bonafide-Api"
+
 // Server serves a gateway's API under any prefix: the last segment of the path names the route.
 type Server struct {
 	Gateway *gateway.Gateway
@@ -90,6 +93,7 @@ type call struct {
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{Server: s, w: w, r: r}
+	w.Header().Set(versionHeader, "1")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Content-Type", "application/json")
 	if err := c.serve(); err != nil {

@@ -75,6 +75,3 @@ func (c *Client) aim(r *http.Request, p *Parcel) {
 		r.Header["X-Forwarded-Proto"][0] = "https"
 	}
 }
-
-// Close closes the idle connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }

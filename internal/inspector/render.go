@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,6 +31,7 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 		"instant":  func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 		"percent":  human.Percent,
 		"states":   func() []dedup.State { return dedup.States },
+		"advice":   splitAdvice,
 		"link":     eventLink,
 	}).ParseFS(files, "templates/layout.html"))
 	parsed := map[string]*template.Template{}
@@ -41,6 +43,16 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 
 func eventLink(page string, e replay.Summary) string {
 	return page + "?" + url.Values{"endpoint": {e.Endpoint}, "id": {e.ID}}.Encode()
+}
+
+// advice is a warning, with the command that ends it set apart.
+type advice struct{ Words, Command string }
+
+func splitAdvice(warning string) advice {
+	if words, command, found := strings.Cut(warning, ": caddy "); found {
+		return advice{words + ": ", "caddy " + command}
+	}
+	return advice{Words: warning}
 }
 
 // frame is what the layout shows around a page's Data.
