@@ -75,7 +75,7 @@ func (l *Ledger) Erase(ctx context.Context, seqs []uint64, now time.Time) error 
 		}
 	}
 	if err := l.Store.Purge(ctx); err != nil {
-		return fmt.Errorf("the events are marked erased, but their keys may still be on disk; run erase again: %w", err)
+		return fmt.Errorf("the events are marked erased, but their keys may still be on disk; run erase --yes again: %w", err)
 	}
 	return nil
 }

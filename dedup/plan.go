@@ -76,6 +76,9 @@ func Plan(changes []*Change, head *uint64, load func(*Change) (*Event, error)) (
 			}
 			write = &Write{Before: stored, After: stored}
 		}
+		if write.After != nil && write.After.Payload == Forgotten {
+			write, written = new(Write), false
+		}
 		current := write.After
 		if change.Seq != 0 && (current == nil || current.Seq != change.Seq) {
 			continue

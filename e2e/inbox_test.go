@@ -250,3 +250,18 @@ func TestShutdownUsesNoAttempt(t *testing.T) {
 	equal(t, "the hung one's attempt", a.seen("hung")[1].Header.Get("Bonafide-Attempt"), "1")
 	equal(t, "requests for the slow one", len(a.seen("slow")), 1)
 }
+
+func TestChangeOfStoreUnderTrafficStrandsNothing(t *testing.T) {
+	t.Parallel()
+	a := startApp(t, "sender")
+	site := hook(a.deliver("app"))
+	n := start(t, "", site)
+	tr := startTraffic(t, 2, n)
+	for i := range 4 {
+		tr.advance(t, 20)
+		eventually(t, "a reload finds no backlog", func() bool { return n.tryReload(global(fmt.Sprint("store badger store", i)), site) == nil })
+	}
+	ids := tr.stop()
+	n.awaitDrained()
+	a.audit(ids)
+}

@@ -57,6 +57,7 @@ type App struct {
 	config    *gateway.Config
 	endpoints map[string]*endpoint
 	sites     []*site
+	thawOld   func()
 }
 
 // Store names one store. {env.*} and {file.*} are resolved.
@@ -157,6 +158,8 @@ func emitter(ctx caddy.Context) (func(monitor.Notice), error) {
 // Start implements [caddy.App].
 func (a *App) Start() error {
 	if old := activeApp(); old != nil && old.gateway.Location.String() != a.gateway.Location.String() {
+		// An event that the old store took after this count would be stranded there.
+		a.thawOld = old.gateway.Freeze()
 		if waiting := backlog(old.gateway); waiting > 0 {
 			return fmt.Errorf("store cannot change while a backlog of %s waits in %s; let it drain, discard it, or move it with backup and restore",
 				human.Count(waiting, "event"), old.gateway.Location)
@@ -182,6 +185,9 @@ func backlog(g *gateway.Gateway) (waiting int) {
 
 // Stop implements [caddy.App].
 func (a *App) Stop() error {
+	if a.thawOld != nil {
+		a.thawOld() // it matters only if this load failed
+	}
 	a.gateway.Withdraw(a.config)
 	startedMu.Lock()
 	defer startedMu.Unlock()

@@ -32,6 +32,9 @@ type catalog struct {
 	numbers map[string]uint32 // by encoded class
 	blocks  []*block
 	head    uint64
+	// rebuilt is true if the saved catalog is damaged. This one numbers its classes
+	// anew, so none of it may be saved; each open rebuilds it again.
+	rebuilt bool
 	// lately has the numbers last looked up. Only the committer uses it.
 	lately [16]uint32
 }
@@ -250,8 +253,7 @@ func (s *Store) rebuildCatalog() error {
 	if err != nil {
 		return err
 	}
-	// Nothing is saved: the next open finds the same damage and rebuilds again,
-	// and a damaged store takes no new events.
+	s.catalog.rebuilt = true
 	rebuilt.publish()
 	return nil
 }

@@ -117,6 +117,7 @@ func (s *Store) recover(applied mark) error {
 	for _, f := range frames {
 		revised, writes := s.catalog.revise(), make([]*dedup.Write, 0, len(f.Entries))
 		err := s.read(func(r reader) error {
+			r.quiet = true // a record may be missing because a part of its generation was applied
 			for _, entry := range f.Entries {
 				write := &dedup.Write{After: entry.Event, Payload: entry.Payload}
 				if write.Before, err = r.event(entry.Seq); err != nil {

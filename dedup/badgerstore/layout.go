@@ -16,7 +16,7 @@ const (
 	tableVault    = 'k' // seq → dedup.Vault; always small, so never in the value log
 	tableMeta     = 'm' // name → number
 	tableEnvelope = 'n' // envelope, createdAt, seq → nothing
-	tablePayload  = 'p' // seq → sealed message
+	tablePayload  = 'p' // seq, and from the second on a part number → sealed message
 	tableSetting  = 's' // name → value
 	tableToPurge  = 't' // seq → the external id hash of an erased event not yet purged
 	tableExternal = 'x' // external id hash, seq → nothing
@@ -32,6 +32,16 @@ var (
 
 func numberKey(table byte, n uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 9), table), n)
+}
+
+// partBytes is the most of a payload that one value holds. Badger refuses a value larger than a log file.
+const partBytes = valueLogBytes / 2
+
+func payloadKey(seq uint64, part int) []byte {
+	if part == 0 {
+		return numberKey(tablePayload, seq)
+	}
+	return append(numberKey(tablePayload, seq), byte(part))
 }
 
 // lastNumber reads the number that ends a key.

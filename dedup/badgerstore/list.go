@@ -31,6 +31,9 @@ func (s *Store) List(_ context.Context, q dedup.Query) (events []*dedup.Event, e
 			return err
 		}
 		defer release()
+		if !q.NewestFirst && len(cursors) == 0 {
+			defer r.walk(q.Limit)()
+		}
 		f := &filter{class: q.Class, since: q.Since, until: q.Until}
 		cursors = append(cursors, func(from uint64) (seq uint64) {
 			r.withCatalog(func(c *catalog) { seq = c.next(f, from, to, q.NewestFirst) })

@@ -28,6 +28,9 @@ func (s *Store) Purge(ctx context.Context) error {
 		var secrets, markers [][]byte
 		err := s.read(func(r reader) error {
 			return r.scan([]byte{tableToPurge}, nil, func(key, index []byte) error {
+				if len(key) != len(numberKey(tableToPurge, 0)) {
+					return nil // left by an interrupted destroy, and dropped with its marker
+				}
 				markers = append(markers, bytes.Clone(key))
 				if secrets = append(secrets, numberKey(tableVault, lastNumber(key))); len(index) > 0 {
 					secrets = append(secrets, externalKey(index, lastNumber(key)))

@@ -13,6 +13,8 @@ import (
 // maxExamined bounds the records that one Lease reads while it holds the lock.
 const maxExamined = 512
 
+const readAheadSeqs = 128
+
 // queue schedules one destination. Its backlog is the catalog itself, past a
 // cursor, so untried events cost no memory and a restart has nothing to load.
 // Only deliveries that the cursor has passed get a ticket.
@@ -137,11 +139,12 @@ func (q *queue) examine(r reader, t ticket, request dedup.LeaseRequest) (*dedup.
 	}
 	e := r.store.recent.get(t.seq).event
 	if e == nil {
-		var err error
-		if e, err = r.event(t.seq); e == nil {
+		if err := q.readAhead(r, t.seq); err != nil {
 			return nil, err
 		}
-		r.store.recent.put(e, nil)
+		if e = r.store.recent.get(t.seq).event; e == nil {
+			return nil, nil
+		}
 	}
 	d := e.Delivery(q.Destination)
 	if d == nil || (t.turn != anyTurn && t.turn != d.Turn) {
@@ -163,6 +166,32 @@ func (q *queue) examine(r reader, t ticket, request dedup.LeaseRequest) (*dedup.
 		q.parked[e.Envelope] = slices.Insert(line, i, own)
 	}
 	return nil, nil
+}
+
+// readAhead brings an event into the cache. If the cursor is at it, the next of the backlog come too.
+func (q *queue) readAhead(r reader, seq uint64) error {
+	c, seqs := &r.store.catalog, []uint64{seq}
+	for end := min(c.head, seq+readAheadSeqs); seqs[0] == q.cursor; {
+		if seq = c.next(&q.waiting, seq+1, end, false); seq == 0 {
+			break
+		}
+		seqs = append(seqs, seq)
+	}
+	defer r.walk(len(seqs))()
+	for _, seq := range seqs {
+		e, err := r.event(seq)
+		var payload []byte
+		if e != nil && e.Size < recentPayloadBytes {
+			payload, err = r.payload(seq)
+		}
+		if err != nil {
+			return err
+		}
+		if e != nil {
+			r.store.recent.put(e, payload)
+		}
+	}
+	return nil
 }
 
 // blocked reports whether another event of e's envelope is leased, or waits ahead of it.

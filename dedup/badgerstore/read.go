@@ -1,7 +1,6 @@
 package badgerstore
 
 import (
-	"bytes"
 	"context"
 	"errors"
 
@@ -18,6 +17,10 @@ type reader struct {
 	head  uint64
 	// unapplied has what the transaction lacks, newest first; either may be nil.
 	unapplied [2]*generation
+	// walkers, if not nil, serve reads that go up a table in order.
+	walkers *walkers
+	// quiet keeps damage from being reported.
+	quiet bool
 	// locked is true if store.mu is held.
 	locked bool
 }
@@ -94,6 +97,9 @@ func decodeInto[T any](record *T) func([]byte) error {
 
 // record passes the value of key to use, which must not keep it.
 func (r reader) record(key []byte, use func([]byte) error) (found bool, err error) {
+	if item := r.walkers.advance(r.txn, key); item != nil {
+		return true, item.Value(use)
+	}
 	item, err := r.txn.Get(key)
 	if errors.Is(err, badger.ErrKeyNotFound) {
 		return false, nil
@@ -144,7 +150,7 @@ func (r reader) event(seq uint64) (*dedup.Event, error) {
 				e = c.classes[class].Placeholder(seq)
 			}
 		})
-		if e != nil {
+		if e != nil && !r.quiet {
 			r.store.damage.report("an event's record is unreadable; it is listed without an id")
 		}
 		return e, nil
@@ -192,28 +198,30 @@ func (r reader) find(key dedup.Key) (*dedup.Event, error) {
 func (s *Store) Payloads(_ context.Context, seqs ...uint64) ([][]byte, error) {
 	s.touch()
 	payloads := make([][]byte, len(seqs))
-	return payloads, s.read(func(r reader) error {
-		for i, seq := range seqs {
-			known := false
-			r.eachUnapplied(func(g *generation) bool {
-				if write := g.writes[seq]; write != nil && (write.After == nil || write.After.Vault.Sealed == nil) {
-					known = true
-				} else if write != nil && write.Payload != nil {
-					known, payloads[i] = true, write.Payload
-				}
-				return known
-			})
-			if known {
-				continue
-			}
-			_, err := r.record(numberKey(tablePayload, seq), func(value []byte) error {
-				payloads[i] = bytes.Clone(value)
-				return nil
-			})
-			if err != nil {
-				return err
-			}
+	return payloads, s.read(func(r reader) (err error) {
+		defer r.walk(len(seqs))()
+		for i := 0; i < len(seqs) && err == nil; i++ {
+			payloads[i], err = r.payload(seqs[i])
 		}
-		return nil
+		return err
 	})
+}
+
+func (r reader) payload(seq uint64) (payload []byte, err error) {
+	known := false
+	r.eachUnapplied(func(g *generation) bool {
+		if write := g.writes[seq]; write != nil && (write.After == nil || write.After.Vault.Sealed == nil) {
+			known = true
+		} else if write != nil && write.Payload != nil {
+			known, payload = true, write.Payload
+		}
+		return known
+	})
+	for part := 0; !known && err == nil && len(payload) == part*partBytes; part++ {
+		_, err = r.record(payloadKey(seq, part), func(value []byte) error {
+			payload = append(payload, value...)
+			return nil
+		})
+	}
+	return payload, err
 }

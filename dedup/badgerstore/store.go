@@ -27,8 +27,8 @@ import (
 const (
 	// Badger pools eight buffers for building tables, each of twice tableBytes, and
 	// triples any that a flushed memtable overflows. These sizes keep them from growing.
-	memTableBytes = 8 << 20
-	tableBytes    = memTableBytes / 2
+	memTableBytes = 5 << 20
+	tableBytes    = 2 << 20
 	// Values from this size up go to the value log, and are not rewritten by compaction.
 	valueThreshold = 1 << 10
 	valueLogBytes  = 32 << 20
@@ -87,6 +87,9 @@ type Store struct {
 
 var _ dedup.Store = (*Store)(nil)
 
+// unclosed has, by directory, each Badger that a full disk kept from closing. It still holds the lock.
+var unclosed sync.Map
+
 // Exists reports whether dir holds a store.
 func Exists(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, badger.ManifestFilename))
@@ -110,6 +113,9 @@ func open(o Options) (_ *Store, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if db, found := unclosed.LoadAndDelete(o.Dir); found {
+		_ = db.(*badger.DB).Close() // there is room now, and its log has everything
+	}
 	s := &Store{
 		dir: dir, damage: &damageLog{path: filepath.Join(o.Dir, damageFile), log: o.Log}, catalog: newCatalog(),
 		settings: map[string][]byte{}, claims: map[dedup.Key]uint64{}, queues: map[dedup.Queue]*queue{},
@@ -132,7 +138,7 @@ func open(o Options) (_ *Store, err error) {
 		WithSyncWrites(true).WithDetectConflicts(false).WithMetricsEnabled(false).
 		WithLogger(logger{o.Log, s}).
 		WithMemTableSize(memTableBytes).WithNumMemtables(2).WithNumCompactors(2).
-		WithBaseTableSize(tableBytes).WithBaseLevelSize(32 << 20).WithNumLevelZeroTables(8).WithNumLevelZeroTablesStall(24).
+		WithBaseTableSize(tableBytes).WithBaseLevelSize(24 << 20).WithNumLevelZeroTables(8).WithNumLevelZeroTablesStall(24).
 		WithValueThreshold(valueThreshold).WithValueLogFileSize(valueLogBytes).
 		WithCompression(options.None).WithBlockCacheSize(0) // sealed bytes do not compress
 	config.TableSizeMultiplier = 1
@@ -256,16 +262,17 @@ func (s *Store) discardOldVersions() {
 }
 
 // Census implements [dedup.Store].
-func (s *Store) Census(context.Context) ([]dedup.Count, uint64, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var counts []dedup.Count
-	for number, events := range s.catalog.counts {
-		if number > 0 && events > 0 {
-			counts = append(counts, dedup.Count{Class: s.catalog.classes[number], Events: events})
+func (s *Store) Census(context.Context) (counts []dedup.Count, head uint64, err error) {
+	err = s.view(true, func(r reader) error {
+		for number, events := range s.catalog.counts {
+			if number > 0 && events > 0 {
+				counts = append(counts, dedup.Count{Class: s.catalog.classes[number], Events: events})
+			}
 		}
-	}
-	return counts, s.catalog.head, nil
+		head = r.head
+		return nil
+	})
+	return counts, head, err
 }
 
 // Settings implements [dedup.Store].
@@ -314,6 +321,7 @@ func (s *Store) Close() error {
 	if err := s.dir.require(2*memTableBytes, 0); err != nil {
 		// Closing writes a table through a memory map, which on a full disk kills
 		// the process. Every commit is in the log, and the next open replays it.
+		unclosed.Store(s.dir.path, s.db)
 		return fmt.Errorf("left unclosed, with nothing lost: %w", err)
 	}
 	return s.db.Close()

@@ -264,3 +264,47 @@ func TestOpenFailsWithoutPanicking(t *testing.T) {
 		}
 	}
 }
+
+func TestInterruptedErasureIsFinishedAndHarmsNoOther(t *testing.T) {
+	dir := t.TempDir()
+	f := fixtureAt(t, dir)
+	fill(f, "evt", 520, 10)
+	s, victim := f.Store.(*Store), f.Find(dedup.Query{Limit: 1})[0]
+	f.OK(s.flush())
+	// As far as an erasure gets before its last drop.
+	f.OK(s.write(func(w *writer) {
+		w.delete(numberKey(tableVault, 1))
+		w.set(numberKey(tableToPurge, 1), victim.Vault.Index)
+		w.set(append(numberKey(tableToPurge, 1), 0xff), nil)
+	}, func() {}))
+	f.Reopen()
+	f.OK(f.Store.Purge(t.Context()))
+	f.Equal("files that hold its key", holders(f, dir, victim.Vault.Sealed[:32]), "[]")
+	for _, e := range f.Find(dedup.Query{After: 1}) {
+		f.Equal("a bystander's body", len(f.Body(e.ID)), 10)
+	}
+}
+
+func TestDamagedCatalogIsRebuilt(t *testing.T) {
+	dir := t.TempDir()
+	f := fixtureAt(t, dir)
+	fill(f, "evt", 100, 10)
+	f.Answer(f.Take(1, false)[0], 204, 0)
+	s := f.Store.(*Store)
+	f.OK(s.flush())
+	f.OK(s.write(func(w *writer) { w.set(numberKey(tableBlock, 0), []byte("damaged")) }, func() {}))
+	for waiting := 99; waiting > 96; waiting-- {
+		f.Reopen()
+		leases := f.Take(200, false)
+		f.Equal("waiting", len(leases), waiting)
+		f.Answer(leases[0], 204, 0)
+	}
+}
+
+func TestReopensAfterAFullDiskKeptItFromClosing(t *testing.T) {
+	f := fixtureAt(t, t.TempDir())
+	fill(f, "evt", 10, 10)
+	f.Store.(*Store).dir.free.Store(&freeReading{at: time.Now().Add(time.Hour)}) // a reading of nothing free, which stays fresh
+	f.Equal("closed", f.Store.Close() == nil, false)
+	f.Equal("events", len(f.Node().Find(dedup.Query{})), 10)
+}

@@ -3,6 +3,8 @@ package badgerstore
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
@@ -84,10 +86,14 @@ func (s *Store) writeLocked(fill func(*writer), publish func()) (err error) {
 // last one marks the generation as applied; until then it may be applied again.
 func (s *Store) apply(g *generation) error {
 	steps := make([]func(*writer), 0, len(g.writes))
-	for _, write := range g.writes {
-		steps = append(steps, func(w *writer) { w.event(write) })
+	// In order, since a forgotten id may have come again under a later seq.
+	for _, seq := range slices.Sorted(maps.Keys(g.writes)) {
+		steps = append(steps, func(w *writer) { w.event(g.writes[seq]) })
 	}
-	steps = append(append(steps, g.catalog.steps()...), func(w *writer) { w.set(appliedKey, dedup.Encode(&g.mark)) })
+	if !s.catalog.rebuilt {
+		steps = append(steps, g.catalog.steps()...)
+	}
+	steps = append(steps, func(w *writer) { w.set(appliedKey, dedup.Encode(&g.mark)) })
 	for len(steps) > 0 {
 		err := s.write(func(w *writer) {
 			for ; len(steps) > 0 && w.size < transactionBytes; steps = steps[1:] {
@@ -114,17 +120,21 @@ func (w *writer) event(write *dedup.Write) {
 	if removed != nil && removed.Index != nil {
 		w.delete(externalKey(removed.Index, seq))
 	}
+	if before != nil && ((added != nil && write.Payload != nil) || after == nil || (after.Vault.Sealed == nil && after.Payload != before.Payload)) {
+		w.delete(numberKey(tableVault, seq))
+		// Headers may have taken a payload into one part more than its body needs.
+		for part := 0; part <= (before.Size+partBytes/2)/partBytes; part++ {
+			w.delete(payloadKey(seq, part))
+		}
+	}
 	if added != nil {
 		w.set(numberKey(tableVault, seq), dedup.Encode(added))
-		if write.Payload != nil { // nil only in a replay that follows a loss
-			w.set(numberKey(tablePayload, seq), write.Payload)
+		for part, data := range slices.Collect(slices.Chunk(write.Payload, partBytes)) {
+			w.set(payloadKey(seq, part), data)
 		}
 		if added.Index != nil {
 			w.set(externalKey(added.Index, seq), nil)
 		}
-	} else if before != nil && (after == nil || (after.Vault.Sealed == nil && after.Payload != before.Payload)) {
-		w.delete(numberKey(tableVault, seq))
-		w.delete(numberKey(tablePayload, seq))
 	}
 
 	moved := before == nil || after == nil || before.Envelope != after.Envelope || before.CreatedAt != after.CreatedAt

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
@@ -87,19 +88,37 @@ func releaseHolds(statements *pgx.Batch, changes []*dedup.Change, held map[uint6
 	each(leases.queue(statements, `DELETE FROM bonafide_leases WHERE seq = ANY($1) AND token = ANY($2) RETURNING token`), note, &token)
 }
 
+// A delivery that waits for an earlier one of its envelope is parked, ten lanes
+// up, so that leases need not step over it. It comes back when it is the earliest.
+// OFFSET 0 keeps each test a probe of an index, whatever the statistics say.
+const (
+	behindAnother = `EXISTS (SELECT FROM bonafide_queue o WHERE o.envelope = q.envelope AND o.queue || '' = $1
+		AND (o.created_at, o.seq) < (q.created_at, q.seq) OFFSET 0)`
+
+	// front is the due deliveries of queue $1 that are first in lanes.lane: lanes.most, and some to spare.
+	front = `(SELECT seq, envelope, created_at FROM bonafide_queue q
+		WHERE queue = $1 AND lane = lanes.lane AND due <= CASE lanes.lane % 10 WHEN 0 THEN 'infinity' ELSE now() END
+		AND NOT EXISTS (SELECT FROM bonafide_leases l WHERE l.seq = q.seq AND l.queue = $1 AND l.lease_until > now() OFFSET 0)
+		ORDER BY due, seq LIMIT lanes.most + 32) q`
+
+	// parkSQL takes $1 queue, $2 limit.
+	parkSQL = `UPDATE bonafide_queue SET lane = lane + 10 WHERE queue || '' = $1 AND seq = ANY(ARRAY(
+		SELECT seq FROM (VALUES (0, $2::int), (1, $2), (2, $2)) lanes (lane, most), LATERAL ` + front + ` WHERE ` + behindAnother + `))`
+
+	// unparkSQL takes $1 queues, $2 envelopes.
+	unparkSQL = `UPDATE bonafide_queue q SET lane = q.lane - 10 FROM unnest($1::text[], $2::bytea[]) u (queue, envelope),
+		LATERAL (SELECT seq, lane FROM bonafide_queue WHERE envelope = u.envelope AND queue || '' = u.queue ORDER BY created_at, seq LIMIT 1) first
+		WHERE first.lane >= 10 AND q.seq = first.seq AND q.queue || '' = u.queue`
+)
+
 // leaseSQL takes $1 queue, $2 limit, $3 failing limit, $4 ordered, $5 microseconds to hold.
 // The lanes are read in turn, and a later one only if the earlier ones fall short.
-// OFFSET 0 keeps each test a probe of an index, whatever the statistics say.
 const leaseSQL = `WITH due AS (
-	SELECT q.* FROM (VALUES (0, $2::int), (1, $2), (2, $3::int)) lanes (lane, most), LATERAL (
-		SELECT seq, envelope FROM bonafide_queue q
-		WHERE queue = $1 AND lane = lanes.lane AND due <= CASE lanes.lane WHEN 0 THEN 'infinity' ELSE now() END
-		AND NOT EXISTS (SELECT FROM bonafide_leases l WHERE l.seq = q.seq AND l.queue = $1 AND l.lease_until > now() OFFSET 0)
-		AND (NOT $4 OR envelope IS NULL OR NOT (
-			EXISTS (SELECT FROM bonafide_leases l WHERE l.envelope = q.envelope AND l.queue || '' = $1 AND l.lease_until > now() OFFSET 0) OR
-			EXISTS (SELECT FROM bonafide_queue o WHERE o.envelope = q.envelope AND o.queue || '' = $1
-				AND (o.created_at, o.seq) < (q.created_at, q.seq) OFFSET 0)))
-		ORDER BY due, seq LIMIT lanes.most) q
+	SELECT q.* FROM (VALUES (10, $2::int), (0, $2), (1, $2), (2, $3::int), (11, $2), (12, $3)) lanes (lane, most), LATERAL (
+		SELECT seq, envelope FROM ` + front + `
+		WHERE NOT $4 OR envelope IS NULL OR NOT (` + behindAnother + ` OR
+			EXISTS (SELECT FROM bonafide_leases l WHERE l.envelope = q.envelope AND l.queue || '' = $1 AND l.lease_until > now() OFFSET 0))
+		LIMIT CASE WHEN $4 AND lanes.lane >= 10 THEN 0 ELSE lanes.most END) q
 	LIMIT $2
 ), taken AS (
 	INSERT INTO bonafide_leases SELECT seq, $1, envelope, nextval('bonafide_tokens'), clock_timestamp() + $5::bigint * interval '1 microsecond' FROM due
@@ -118,10 +137,18 @@ func (s *Store) Lease(ctx context.Context, request dedup.LeaseRequest) (leases [
 		r          row
 		token      uint64
 		payload    []byte
+		parked     bool
 	)
 	queue := request.Queue.String()
 	statements.Queue(withoutSync)
 	statements.Queue(lockQueue, queue)
+	if request.Ordered {
+		statements.Queue(lockWrites) // or a delivery could be parked just as the one ahead of it leaves
+		statements.Queue(parkSQL, queue, request.Limit).Exec(func(tag pgconn.CommandTag) error {
+			parked = tag.RowsAffected() > 0
+			return nil
+		})
+	}
 	each(statements.Queue(leaseSQL, queue, request.Limit, max(0, request.FailingLimit), request.Ordered, request.TTL.Microseconds()), func() error {
 		e, err := r.event()
 		leases = append(leases, dedup.Lease{Hold: dedup.Hold{Token: token, Destination: request.Queue.Destination}, Event: e, Payload: payload})
@@ -133,6 +160,9 @@ func (s *Store) Lease(ctx context.Context, request dedup.LeaseRequest) (leases [
 	// Leases that were granted must reach their holder, or they would block until they expire.
 	if err := s.send(context.WithoutCancel(ctx), &statements); err != nil {
 		return nil, 0, err
+	}
+	if parked {
+		wait = 0 // there may be more behind those
 	}
 	return leases, wait, nil
 }

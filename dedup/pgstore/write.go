@@ -186,13 +186,16 @@ func writePayloads(statements *pgx.Batch, writes []*dedup.Write) {
 
 func writeQueue(statements *pgx.Batch, writes []*dedup.Write) {
 	gone, waiting := columns{numbers(), texts()}, columns{numbers(), texts(), numbers(), numbers(), blobs(), numbers()}
-	now := time.Now()
+	now, advanced := time.Now(), columns{texts(), blobs()}
 	for _, write := range writes {
 		write.Rescheduled(func(d *dedup.Delivery) {
 			e := write.After
 			queue := dedup.Queue{Endpoint: e.Endpoint, Destination: d.Destination}.String()
 			if write.Before != nil {
 				gone.add(int64(e.Seq), queue)
+			}
+			if d.State != dedup.Pending && e.Envelope != "" {
+				advanced.add(queue, []byte(e.Envelope))
 			}
 			if d.State == dedup.Pending {
 				waiting.add(int64(e.Seq), queue, int64(d.Lane()), d.Wait(now).Microseconds(), orNull(e.Envelope), int64(e.CreatedAt))
@@ -202,4 +205,5 @@ func writeQueue(statements *pgx.Batch, writes []*dedup.Write) {
 	gone.queue(statements, `DELETE FROM bonafide_queue q USING unnest($1::bigint[], $2::text[]) u (seq, queue) WHERE q.seq = u.seq AND q.queue || '' = u.queue`)
 	waiting.queue(statements, `INSERT INTO bonafide_queue SELECT seq, queue, lane, now() + wait * interval '1 microsecond', envelope, created_at
 		FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[], $5::bytea[], $6::bigint[]) u (seq, queue, lane, wait, envelope, created_at)`)
+	advanced.queue(statements, unparkSQL)
 }

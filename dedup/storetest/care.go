@@ -2,8 +2,10 @@ package storetest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -160,4 +162,32 @@ func backupAndRestore(f *Fixture) {
 	f.Equal("by external id", idsOf(target.Find(dedup.Query{Indexes: target.Indexes("customer of env_waiting")})), "[waiting]")
 	_, err = target.Restore(ctx, bytes.NewReader(backup))
 	f.is("restoring again", err, dedup.ErrNotEmpty)
+}
+
+func largestBody(f *Fixture) {
+	a := Arrival("large", "")
+	a.Message.Body = bytes.Repeat([]byte("0123456789abcdef"), dedup.MaxBodyBytes/16)
+	f.Add(a)
+	f.Reopen()
+	f.Equal("the same bytes", f.Body("large") == string(a.Message.Body), true)
+}
+
+func forgottenAndBack(f *Fixture) {
+	var changes []*dedup.Change
+	for i := range 20 {
+		a := Arrival(strconv.Itoa(i), "")
+		_, err := f.Accept(f.Context(), a, nil)
+		f.OK(err)
+		changes = append(changes,
+			&dedup.Change{Key: a.Key, Seq: uint64(i + 1), Edit: func(e *dedup.Event) *dedup.Event { e.Payload = dedup.Forgotten; return e }},
+			&dedup.Change{Key: a.Key, Edit: func(e *dedup.Event) *dedup.Event {
+				return cmp.Or(e, &dedup.Event{Endpoint: a.Key.Endpoint, ID: a.Key.ID, Payload: dedup.PayloadPruned})
+			}})
+	}
+	f.Reopen()
+	f.OK(f.Store.Apply(f.Context(), changes...))
+	f.Reopen()
+	for i := range 20 {
+		f.Equal("seq", f.Get(strconv.Itoa(i)).Seq, 21+i)
+	}
 }

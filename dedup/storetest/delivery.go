@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
@@ -184,5 +185,25 @@ func survivesReopening(f *Fixture) {
 	f.OK(f.Store.Close())
 	if _, err := f.Accept(f.Context(), Arrival("late", ""), nil); err == nil || errors.Is(err, dedup.ErrDamaged) {
 		f.Fatalf("a closed store answered %v", err)
+	}
+}
+
+// One envelope's long line must not hide the events behind it, and must drain in order.
+func longLine(f *Fixture) {
+	for i := range 150 {
+		f.Add(Arrival(strconv.Itoa(i), "long"))
+	}
+	f.Add(Arrival("other", "short"))
+	var leases []dedup.Lease
+	for wait := time.Duration(0); wait == 0; {
+		more, next, err := f.Lease(f.Context(), dedup.LeaseRequest{Queue: App, Limit: 4, Ordered: true, TTL: time.Minute})
+		f.OK(err)
+		leases, wait = append(leases, more...), next
+	}
+	f.Equal("leased", Leased(leases), "[0 other]")
+	for i := 1; i < 150; i++ {
+		f.Answer(leases[0], 204, 0)
+		leases = f.Take(4, true)
+		f.Equal("next", Leased(leases), []int{i})
 	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +48,10 @@ a retry cannot bring the data back. It shows a preview, asks, and prints a recei
 				return err
 			}
 			if len(preview.Events) == 0 {
-				return errors.New("no stored event matches, so nothing was erased; an external id is forgotten when its events are erased or pruned")
+				if *yes && !*dryRun { // this finishes an earlier erasure that was cut short
+					_, err = api.Call[gateway.Receipt](ctx, client, "erase", selection.Values())
+				}
+				return cmp.Or(err, errors.New("no stored event matches, so nothing was erased; an external id is forgotten when its events are erased or pruned"))
 			}
 			if *dryRun || !*yes {
 				if err := printReceipt(out, preview); err != nil || *dryRun {

@@ -10,27 +10,28 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 )
 
-// maxNoted bounds the successes that have given up their slot and are not yet
-// durable, which is how many more events a power cut can repeat.
+// maxNoted bounds the successes that are only noted and not yet durable, which
+// is how many more events a power cut can repeat.
 const maxNoted = 128
 
+// errOverdue is a lease that has waited too long to start its attempt.
+var errOverdue = errors.New("the last attempts are taking long to record")
+
 // attempt makes one attempt under a lease, and records it or gives the lease
-// back. It calls free if the attempt's slot can go to another before that.
-func (w *worker) attempt(d *Destination, lease dedup.Lease, free func()) {
-	e, start := lease.Event, time.Now()
+// back. It calls answered once the next delivery may be leased in its place.
+func (w *worker) attempt(d *Destination, lease dedup.Lease, answered func()) {
+	e, leased := lease.Event, time.Now()
+	leave := w.unrecorded.enter(d.Concurrency)
+	defer leave()
+	start := time.Now()
 	parcel, err := w.pack(d, lease)
+	if start.Sub(leased) > time.Second {
+		err = errOverdue
+	}
 	if err == nil && w.queue.Destination == dedup.Site {
-		// The sender's own retry takes the same way, and must not cross this one.
-		var (
-			claim  dedup.Hold
-			latest *dedup.Event
-		)
-		if claim, latest, err = w.ledger.Store.Claim(w.sending, e.Key(), d.Timeout+HoldMargin); err == nil {
-			defer func() { _ = w.ledger.Release(w.sending, e.Key(), 0, claim) }() // or it expires
-			if latest == nil || latest.State() != dedup.Pending {
-				err = dedup.ErrGone
-			}
-		}
+		var release func()
+		release, err = w.claim(d, e)
+		defer release()
 	}
 
 	var answer Answer
@@ -42,9 +43,10 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, free func()) {
 		w.settle(lease, dedup.Result{Attempt: attempt}, nil, true)
 		return
 	case !errors.Is(err, dedup.ErrGone) && !errors.Is(err, dedup.ErrBusy):
-		w.complain("cannot read an event to deliver", err)
+		w.complain("cannot start an attempt", err)
 	}
 	if err != nil || (w.sending.Err() != nil && !answer.Delivered()) {
+		leave()
 		Sleep(w.leasing, time.Second/2)
 		w.persist(func() error { return w.ledger.Release(w.sending, e.Key(), e.Seq, lease.Hold) })
 		return
@@ -54,10 +56,25 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, free func()) {
 	attempt.Replay = lease.Delivery().Replay
 	result := w.classify(d, lease, answer, attempt)
 	defer w.settling.Add(-1)
-	if w.settling.Add(1) <= maxNoted && answer.Delivered() && w.ledger.NoteSuccess(lease, attempt) {
-		free()
+	if settling := w.settling.Add(1); answer.Delivered() {
+		if settling <= maxNoted && w.ledger.NoteSuccess(lease, attempt) {
+			leave()
+		}
+		answered()
 	}
 	w.settle(lease, result, response, false)
+}
+
+// claim keeps a replay through the site from crossing the sender's own retry, which takes the same way.
+func (w *worker) claim(d *Destination, e *dedup.Event) (release func(), err error) {
+	claim, latest, err := w.ledger.Store.Claim(w.sending, e.Key(), d.Timeout+HoldMargin)
+	if err != nil {
+		return func() {}, err
+	}
+	if latest == nil || latest.State() != dedup.Pending {
+		err = dedup.ErrGone
+	}
+	return func() { _ = w.ledger.Release(w.sending, e.Key(), 0, claim) }, err // or it expires
 }
 
 func (w *worker) pack(d *Destination, lease dedup.Lease) (*Parcel, error) {

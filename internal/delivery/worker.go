@@ -20,10 +20,13 @@ type worker struct {
 	wake        chan struct{}
 	jobs        chan job
 
-	// A slot is taken from an attempt's lease until a crash could no longer
-	// lose its outcome, so a crash repeats no more events than the concurrency.
+	// inFlight counts attempts from their lease to the app's 2xx, or else to their
+	// record. So the next lease is taken while a success is being recorded.
 	inFlight, failingInFlight, settling atomic.Int64
-	expiring                            atomic.Bool
+	// unrecorded holds attempts from their request until a crash could no longer
+	// lose their outcome, so a crash repeats no more events than the concurrency.
+	unrecorded gate
+	expiring   atomic.Bool
 
 	// These belong to run.
 	rate      Rate

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
@@ -69,7 +70,7 @@ type Gateway struct {
 	stop    context.CancelFunc
 	stopped chan struct{}
 	tried   chan struct{} // closed after the first try at opening the store
-	users   sync.WaitGroup
+	users   atomic.Int64  // requests that hold the ledger
 
 	mu sync.RWMutex
 	// config is in force. successors have started, and wait for it to be withdrawn.
@@ -77,7 +78,8 @@ type Gateway struct {
 	successors []*Config
 	session    *session
 	storeErr   error // why there is no session
-	closing    bool
+	// frozen counts the reasons to take no more requests.
+	frozen int
 }
 
 // session is one opening of the store.
@@ -199,20 +201,41 @@ func (g *Gateway) Hold(ctx context.Context, c *Config) (ledger *dedup.Ledger, do
 	await(ctx, g.tried)
 	g.mu.RLock()
 	defer g.mu.RUnlock()
-	if g.closing {
+	if g.frozen > 0 {
 		return nil, nil, errStopped
 	}
 	if g.session == nil {
 		return nil, nil, g.storeErr
 	}
 	g.users.Add(1)
-	return g.session.ledger, g.users.Done, nil
+	return g.session.ledger, func() { g.users.Add(-1) }, nil
+}
+
+// Freeze answers 503 to new requests until thaw is called, and waits a while for
+// those in flight. The backlog can then only shrink.
+func (g *Gateway) Freeze() (thaw func()) {
+	count := func(change int) {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.frozen += change
+	}
+	count(+1)
+	ctx, cancel := context.WithTimeout(context.Background(), readyWait)
+	defer cancel()
+	g.awaitUsers(ctx)
+	return sync.OnceFunc(func() { count(-1) })
+}
+
+func (g *Gateway) awaitUsers(ctx context.Context) {
+	for g.users.Load() > 0 && delivery.Sleep(ctx, time.Millisecond) {
+		continue
+	}
 }
 
 // Close waits a while for the work in flight, then closes the store.
 func (g *Gateway) Close() {
 	g.mu.Lock()
-	g.closing = true
+	g.frozen++
 	stop := g.stop
 	g.mu.Unlock()
 	if stop != nil {

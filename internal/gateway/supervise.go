@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -80,12 +81,7 @@ func (g *Gateway) closeSession(s *session, broken error) {
 	defer cancel()
 	s.scheduler.Stop(ctx)
 	if broken == nil {
-		idle := make(chan struct{})
-		go func() { g.users.Wait(); close(idle) }()
-		select {
-		case <-idle:
-		case <-ctx.Done():
-		}
+		g.awaitUsers(ctx)
 		_ = g.Monitor.Save(ctx, s.ledger.Store, true) // only statistics
 		g.setSession(nil, errStopped)
 	}
@@ -126,14 +122,23 @@ func (g *Gateway) tend(ctx context.Context, s *session) (broken error) {
 	return nil
 }
 
-// prune applies the retention: every ten minutes, or sooner if it is shorter than that.
+// prune applies the retention, and finishes any erasure that was cut short:
+// every ten minutes, or sooner if the retention is shorter than that.
 func (g *Gateway) prune(ctx context.Context, ledger *dedup.Ledger) {
-	if err := ledger.Store.Purge(ctx); err != nil && ctx.Err() == nil {
-		g.Monitor.Log().Error("cannot finish an interrupted erasure; run erase again", "error", err.Error())
+	const interval = 10 * time.Minute
+	purge := func() {
+		if err := ledger.Store.Purge(ctx); err != nil && ctx.Err() == nil {
+			g.Monitor.LogSparingly(slog.LevelError, "", "cannot check for an unfinished erasure, or finish it", slog.String("error", err.Error()))
+		}
 	}
-	for last := time.Now().Add(-9 * time.Minute); delivery.Sleep(ctx, time.Second); {
+	purge()
+	for last := time.Now().Add(time.Minute - interval); delivery.Sleep(ctx, time.Second); {
 		retention := g.Config().Retention
-		if retention == 0 || time.Since(last) < min(retention/2, 10*time.Minute) {
+		if time.Since(last) < min(cmp.Or(retention/2, interval), interval) {
+			continue
+		}
+		if purge(); retention == 0 {
+			last = time.Now()
 			continue
 		}
 		payloads, ids, err := ledger.Prune(ctx, retention, time.Now())
