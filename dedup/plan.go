@@ -18,18 +18,12 @@ func (w *Write) Event() *Event {
 	return w.Before
 }
 
-// Vaults returns the vault that the write removes and the one that it adds; nil for none.
-func (w *Write) Vaults() (removed, added *Vault) {
-	if w.Before != nil && w.Before.Vault.Sealed != nil {
-		removed = &w.Before.Vault
+// NewVault returns the vault that the write adds, with its payload; nil if it adds none.
+func (w *Write) NewVault() *Vault {
+	if w.After == nil || w.After.Vault.Sealed == nil || (w.Before != nil && bytes.Equal(w.Before.Vault.Sealed, w.After.Vault.Sealed)) {
+		return nil
 	}
-	if w.After != nil && w.After.Vault.Sealed != nil {
-		added = &w.After.Vault
-	}
-	if removed != nil && added != nil && bytes.Equal(removed.Sealed, added.Sealed) {
-		return nil, nil
-	}
-	return removed, added
+	return &w.After.Vault
 }
 
 // Rescheduled calls visit for each delivery that the write puts in its queue,
@@ -91,7 +85,7 @@ func Plan(changes []*Change, head *uint64, load func(*Change) (*Event, error)) (
 			*head = max(*head+1, next.Seq)
 			next.Seq = *head
 		}
-		if _, added := (&Write{Before: current, After: next}).Vaults(); added != nil {
+		if (&Write{Before: current, After: next}).NewVault() != nil {
 			write.Payload = change.Payload
 		}
 		write.After = next

@@ -2,6 +2,7 @@ package badgerstore
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,10 +21,22 @@ type block struct {
 	// Earliest and Latest bound the events' ReceivedAt.
 	Earliest, Latest dedup.Time
 	Classes          [blockSeqs]uint32
+	// Tags has two bytes of each event's external id hash: enough to find it by,
+	// and too few to say whose it was, so erasure need not chase old copies.
+	Tags [2 * blockSeqs]byte
 }
 
-// catalog is the class of every event, in memory: four bytes each. It stands in
-// for indexes by state, type, endpoint, signer and time, and for the queues.
+type tag [2]byte
+
+func tagOf(index []byte) (t tag) {
+	copy(t[:], index)
+	return t
+}
+
+func (b *block) tag(seq uint64) *tag { return (*tag)(b.Tags[2*(seq%blockSeqs):]) }
+
+// catalog is the class of every event, in memory: six bytes each. It stands in for
+// indexes by state, type, endpoint, signer, external id and time, and for the queues.
 // Indexes would cost several keys an event, and each state change would leave a
 // tombstone for every later scan to step over.
 type catalog struct {
@@ -68,6 +81,7 @@ func (c *catalog) classOf(seq uint64) uint32 {
 type filter struct {
 	class        func(*dedup.Class) bool
 	since, until dedup.Time
+	tags         []tag  // if not nil, the event must have one
 	verdicts     []bool // of class, by class number, as far as it has been asked
 }
 
@@ -91,7 +105,7 @@ func (c *catalog) next(f *filter, from, to uint64, backward bool) uint64 {
 			if seq |= blockSeqs - 1; backward {
 				seq -= blockSeqs - 1
 			}
-		} else if c.admits(f, b.Classes[seq%blockSeqs]) {
+		} else if (f.tags == nil || slices.Contains(f.tags, *b.tag(uint64(seq)))) && c.admits(f, b.Classes[seq%blockSeqs]) {
 			return uint64(seq)
 		}
 	}
@@ -128,7 +142,10 @@ func (r *revision) file(seq uint64, e *dedup.Event) {
 		r.blocks[seq/blockSeqs] = b
 	}
 	b.Classes[seq%blockSeqs] = number
-	if e != nil && e.ReceivedAt != 0 {
+	if e == nil {
+		return
+	}
+	if *b.tag(seq) = tagOf(e.Vault.Index); e.ReceivedAt != 0 {
 		if b.Earliest == 0 || e.ReceivedAt < b.Earliest {
 			b.Earliest = e.ReceivedAt
 		}
@@ -240,15 +257,14 @@ func (r reader) loadCatalog(c *catalog) error {
 func (s *Store) rebuildCatalog() error {
 	rebuilt := s.catalog.revise()
 	err := s.read(func(r reader) error {
-		return r.scan([]byte{tableEvent}, nil, func(key, value []byte) error {
-			if e := new(dedup.Event); dedup.Decode(value, e) == nil {
+		file := func(key, _ []byte) error {
+			if e, _ := r.stored(binary.BigEndian.Uint64(key[1:])); e != nil {
 				rebuilt.file(e.Seq, e)
-				rebuilt.head = e.Seq
-			} else {
-				s.damage.report("an event's record is unreadable")
+				rebuilt.head = max(rebuilt.head, e.Seq)
 			}
-			return nil
-		})
+			return nil // the count of events shows any that is unreadable
+		}
+		return errors.Join(r.scan([]byte{tableEvent}, nil, file), r.scan([]byte{tableVault}, nil, file))
 	})
 	if err != nil {
 		return err

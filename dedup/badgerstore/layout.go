@@ -6,20 +6,18 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-// Each key starts with one of these. No key holds personal data but the hash of
-// an external id, and erasure drops those keys whole.
+// Each key starts with one of these. No key holds personal data.
 const (
 	tableBlock    = 'b' // block number → the classes of 256 events
 	tableClass    = 'c' // class number → dedup.Class
-	tableEvent    = 'e' // seq → dedup.Event
+	tableEvent    = 'e' // seq → dedup.Event, unless its vaulted has it
 	tableID       = 'i' // endpoint, id → seq
-	tableVault    = 'k' // seq → dedup.Vault; always small, so never in the value log
+	tableVault    = 'k' // seq → vaulted; never in the value log, where erasure could not reach
 	tableMeta     = 'm' // name → number
 	tableEnvelope = 'n' // envelope, createdAt, seq → nothing
 	tablePayload  = 'p' // seq, and from the second on a part number → sealed message
 	tableSetting  = 's' // name → value
-	tableToPurge  = 't' // seq → the external id hash of an erased event not yet purged
-	tableExternal = 'x' // external id hash, seq → nothing
+	tableToPurge  = 't' // seq → nothing; an erased event that is not yet purged
 )
 
 var (
@@ -29,6 +27,15 @@ var (
 	// headKey keeps the highest seq when the event that had it is forgotten.
 	headKey = []byte{tableMeta, 'h'}
 )
+
+// vaulted is an event's vault, with its record if the two are small enough for
+// the tree. They usually are, and every key costs each event about 10 µs.
+type vaulted struct {
+	_ struct{} `cbor:",toarray"`
+
+	Vault dedup.Vault
+	Event *dedup.Event
+}
 
 func numberKey(table byte, n uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 9), table), n)
@@ -60,8 +67,4 @@ func envelopePrefix(envelope string) []byte {
 
 func envelopeKey(envelope string, createdAt dedup.Time, seq uint64) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(envelopePrefix(envelope), uint64(createdAt)), seq)
-}
-
-func externalKey(index []byte, seq uint64) []byte {
-	return binary.BigEndian.AppendUint64(append(append(make([]byte, 0, len(index)+9), tableExternal), index...), seq)
 }

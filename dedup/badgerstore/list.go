@@ -5,8 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/dgraph-io/badger/v4"
-
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
@@ -26,15 +24,17 @@ func (s *Store) List(_ context.Context, q dedup.Query) (events []*dedup.Event, e
 		if q.NewestFirst {
 			from, to, step = to, from, ^uint64(0)
 		}
-		cursors, release, err := r.cursors(q)
+		cursors, err := r.cursors(q)
 		if err != nil {
 			return err
 		}
-		defer release()
 		if !q.NewestFirst && len(cursors) == 0 {
 			defer r.walk(q.Limit)()
 		}
 		f := &filter{class: q.Class, since: q.Since, until: q.Until}
+		for _, index := range q.Indexes {
+			f.tags = append(f.tags, tagOf(index))
+		}
 		cursors = append(cursors, func(from uint64) (seq uint64) {
 			r.withCatalog(func(c *catalog) { seq = c.next(f, from, to, q.NewestFirst) })
 			return seq
@@ -67,14 +67,14 @@ func agree(cursors []cursor, seq uint64) uint64 {
 	return seq
 }
 
-func (r reader) cursors(q dedup.Query) (cursors []cursor, release func(), err error) {
+func (r reader) cursors(q dedup.Query) (cursors []cursor, err error) {
 	if len(q.Seqs) > 0 {
 		cursors = append(cursors, sliceCursor(slices.Clone(q.Seqs), q.NewestFirst))
 	}
 	if len(q.IDs) > 0 {
 		seqs, err := r.seqsOfIDs(q.IDs)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		cursors = append(cursors, sliceCursor(seqs, q.NewestFirst))
 	}
@@ -85,28 +85,11 @@ func (r reader) cursors(q dedup.Query) (cursors []cursor, release func(), err er
 			return true
 		})
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		cursors = append(cursors, sliceCursor(seqs, q.NewestFirst))
 	}
-	if len(q.Indexes) == 0 {
-		return cursors, func() {}, nil
-	}
-	it := r.txn.NewIterator(badger.IteratorOptions{Reverse: q.NewestFirst, Prefix: []byte{tableExternal}})
-	var unapplied []uint64
-	r.eachUnapplied(func(g *generation) bool {
-		for seq, write := range g.writes {
-			if hasIndex(write.After, q.Indexes) {
-				unapplied = append(unapplied, seq)
-			}
-		}
-		return false
-	})
-	either := []cursor{sliceCursor(unapplied, q.NewestFirst)}
-	for _, index := range q.Indexes {
-		either = append(either, externalCursor(it, index))
-	}
-	return append(cursors, union(either, q.NewestFirst)), it.Close, nil
+	return cursors, nil
 }
 
 func (r reader) seqsOfIDs(ids []string) (seqs []uint64, err error) {
@@ -144,41 +127,13 @@ func sliceCursor(seqs []uint64, backward bool) cursor {
 	}
 }
 
-// externalCursor walks the index in place: one customer may have most of the events.
-func externalCursor(it *badger.Iterator, index []byte) cursor {
-	return func(from uint64) uint64 {
-		key := externalKey(index, from)
-		if it.Seek(key); !it.Valid() || !bytes.HasPrefix(it.Item().Key(), key[:len(key)-8]) {
-			return 0
-		}
-		return lastNumber(it.Item().Key())
-	}
-}
-
-func union(cursors []cursor, backward bool) cursor {
-	return func(from uint64) (nearest uint64) {
-		cursors = slices.DeleteFunc(cursors, func(c cursor) (exhausted bool) {
-			seq := c(from)
-			if seq != 0 && (nearest == 0 || (seq > nearest) == backward) {
-				nearest = seq
-			}
-			return seq == 0
-		})
-		return nearest
-	}
-}
-
-func hasIndex(e *dedup.Event, indexes [][]byte) bool {
-	return e != nil && slices.ContainsFunc(indexes, func(index []byte) bool { return bytes.Equal(index, e.Vault.Index) })
-}
-
 // confirms checks on the record itself what the cursors said, since the catalog
-// may be ahead of it and an index behind.
+// may be ahead of it, and many external ids share a tag.
 func confirms(q dedup.Query, e *dedup.Event) bool {
 	if e == nil || e.ReceivedAt < q.Since || (q.Until != 0 && e.ReceivedAt >= q.Until) {
 		return false
 	}
-	if len(q.Indexes) > 0 && e.Payload != dedup.PayloadDamaged && !hasIndex(e, q.Indexes) {
+	if len(q.Indexes) > 0 && !slices.ContainsFunc(q.Indexes, func(index []byte) bool { return bytes.Equal(index, e.Vault.Index) }) {
 		return false
 	}
 	return q.Class == nil || q.Class(new(e.Class()))

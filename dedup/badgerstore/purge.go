@@ -27,14 +27,12 @@ func (s *Store) Purge(ctx context.Context) error {
 	for ctx.Err() == nil {
 		var secrets, markers [][]byte
 		err := s.read(func(r reader) error {
-			return r.scan([]byte{tableToPurge}, nil, func(key, index []byte) error {
+			return r.scan([]byte{tableToPurge}, nil, func(key, _ []byte) error {
 				if len(key) != len(numberKey(tableToPurge, 0)) {
 					return nil // left by an interrupted destroy, and dropped with its marker
 				}
 				markers = append(markers, bytes.Clone(key))
-				if secrets = append(secrets, numberKey(tableVault, lastNumber(key))); len(index) > 0 {
-					secrets = append(secrets, externalKey(index, lastNumber(key)))
-				}
+				secrets = append(secrets, numberKey(tableVault, lastNumber(key)))
 				if len(markers) == purgeBatch {
 					return errStop
 				}

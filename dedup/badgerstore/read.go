@@ -138,30 +138,37 @@ func (r reader) event(seq uint64) (*dedup.Event, error) {
 	if write != nil {
 		return write.After.Clone(), nil
 	}
-	e := new(dedup.Event)
-	found, err := r.record(numberKey(tableEvent, seq), decodeInto(e))
-	if err != nil && !errors.Is(err, dedup.ErrDamaged) {
+	e, err := r.stored(seq)
+	if e != nil || (err != nil && !errors.Is(err, dedup.ErrDamaged)) {
+		return e, err
+	}
+	r.withCatalog(func(c *catalog) {
+		if class := c.classOf(seq); class != 0 {
+			e = c.classes[class].Placeholder(seq)
+		}
+	})
+	if e != nil && !r.quiet {
+		r.store.damage.report("an event's record is unreadable; it is listed without an id")
+	}
+	return e, nil
+}
+
+// stored returns the event that Badger has at seq, or nil.
+func (r reader) stored(seq uint64) (*dedup.Event, error) {
+	var v vaulted
+	if _, err := r.record(numberKey(tableVault, seq), decodeInto(&v)); err != nil {
 		return nil, err
 	}
-	if err != nil || !found || e.Seq != seq {
-		e = nil
-		r.withCatalog(func(c *catalog) {
-			if class := c.classOf(seq); class != 0 {
-				e = c.classes[class].Placeholder(seq)
-			}
-		})
-		if e != nil && !r.quiet {
-			r.store.damage.report("an event's record is unreadable; it is listed without an id")
-		}
-		return e, nil
-	}
-	if e.Payload == dedup.PayloadHeld || e.Payload == dedup.PayloadDamaged {
-		// A vault that is lost or damaged shows when the payload fails to open.
-		if _, err := r.record(numberKey(tableVault, seq), decodeInto(&e.Vault)); err != nil && !errors.Is(err, dedup.ErrDamaged) {
+	if v.Event == nil {
+		if _, err := r.record(numberKey(tableEvent, seq), decodeInto(&v.Event)); err != nil {
 			return nil, err
 		}
 	}
-	return e, nil
+	if v.Event == nil || v.Event.Seq != seq {
+		return nil, nil
+	}
+	v.Event.Vault = v.Vault
+	return v.Event, nil
 }
 
 // find returns the event with a key, or nil.

@@ -34,7 +34,7 @@ func (r *recent) put(e *dedup.Event, payload []byte) {
 func (r *recent) follow(write *dedup.Write) {
 	seq := write.Event().Seq
 	known := r.get(seq)
-	switch _, added := write.Vaults(); {
+	switch added := write.NewVault(); {
 	case write.After == nil || write.After.State() != dedup.Pending:
 		if known.event != nil {
 			r[seq%recentEvents] = remembered{}

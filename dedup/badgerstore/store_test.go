@@ -228,7 +228,7 @@ func TestDamagedTableIsSalvaged(t *testing.T) {
 	dir := t.TempDir()
 	f := fixtureAt(t, dir)
 	fill(f, "evt", 500, 100)
-	record := dedup.Encode(f.Get("evt250"))
+	record := f.Get("evt250").Vault.Sealed
 	f.OK(f.Store.Close())
 	flipWithin(f, dir, record)
 	f.Reopen()
@@ -274,7 +274,7 @@ func TestInterruptedErasureIsFinishedAndHarmsNoOther(t *testing.T) {
 	// As far as an erasure gets before its last drop.
 	f.OK(s.write(func(w *writer) {
 		w.delete(numberKey(tableVault, 1))
-		w.set(numberKey(tableToPurge, 1), victim.Vault.Index)
+		w.set(numberKey(tableToPurge, 1), nil)
 		w.set(append(numberKey(tableToPurge, 1), 0xff), nil)
 	}, func() {}))
 	f.Reopen()

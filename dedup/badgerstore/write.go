@@ -116,24 +116,16 @@ func (w *writer) event(write *dedup.Write) {
 		return // made and forgotten within the generation
 	}
 	before, after, seq := write.Before, write.After, write.Event().Seq
-	removed, added := write.Vaults()
-	if removed != nil && removed.Index != nil {
-		w.delete(externalKey(removed.Index, seq))
-	}
+	added := write.NewVault()
 	if before != nil && ((added != nil && write.Payload != nil) || after == nil || (after.Vault.Sealed == nil && after.Payload != before.Payload)) {
-		w.delete(numberKey(tableVault, seq))
 		// Headers may have taken a payload into one part more than its body needs.
 		for part := 0; part <= (before.Size+partBytes/2)/partBytes; part++ {
 			w.delete(payloadKey(seq, part))
 		}
 	}
 	if added != nil {
-		w.set(numberKey(tableVault, seq), dedup.Encode(added))
 		for part, data := range slices.Collect(slices.Chunk(write.Payload, partBytes)) {
 			w.set(payloadKey(seq, part), data)
-		}
-		if added.Index != nil {
-			w.set(externalKey(added.Index, seq), nil)
 		}
 	}
 
@@ -143,20 +135,35 @@ func (w *writer) event(write *dedup.Write) {
 	}
 	if after == nil {
 		w.delete(numberKey(tableEvent, seq))
+		w.delete(numberKey(tableVault, seq))
 		w.delete(idKey(before.Key()))
 		return
 	}
 	if moved && after.Envelope != "" {
 		w.set(envelopeKey(after.Envelope, after.CreatedAt, seq), nil)
 	}
-	w.set(numberKey(tableEvent, seq), dedup.Encode(after))
+	w.record(after, before != nil)
 	if before == nil {
 		entry := idKey(after.Key())
 		w.store.ids.add(entry)
 		w.set(entry, dedup.Encode(&seq))
 	} else if after.Payload == dedup.PayloadErased && before.Payload != dedup.PayloadErased {
-		w.set(numberKey(tableToPurge, seq), before.Vault.Index)
+		w.set(numberKey(tableToPurge, seq), nil)
 	}
+}
+
+func (w *writer) record(e *dedup.Event, replaces bool) {
+	vaultKey := numberKey(tableVault, e.Seq)
+	if e.Vault.Sealed != nil {
+		if both := dedup.Encode(&vaulted{Vault: e.Vault, Event: e}); len(both) < valueThreshold {
+			w.set(vaultKey, both)
+			return
+		}
+		w.set(vaultKey, dedup.Encode(&vaulted{Vault: e.Vault}))
+	} else if replaces {
+		w.delete(vaultKey)
+	}
+	w.set(numberKey(tableEvent, e.Seq), dedup.Encode(e))
 }
 
 // EditSetting implements [dedup.Store].

@@ -171,7 +171,7 @@ func writePayloads(statements *pgx.Batch, writes []*dedup.Write) {
 	gone, fresh := columns{numbers()}, columns{numbers(), blobs(), blobs(), blobs()}
 	for _, write := range writes {
 		seq := int64(write.Event().Seq)
-		_, added := write.Vaults()
+		added := write.NewVault()
 		if write.Before != nil && (added != nil || write.After == nil || write.After.Vault.Sealed == nil) {
 			gone.add(seq)
 		}
