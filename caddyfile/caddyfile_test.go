@@ -69,7 +69,7 @@ func TestAdaptErrorsGiveTheLine(t *testing.T) {
 		return site("bonafide_webhooks /a {;secret x;" + first + ";};bonafide_webhooks /b {;secret x;" + second + ";}")
 	}
 	for text, want := range map[string]string{
-		endpoint("tolerence 5m"):                       `unknown option "tolerence".*:4`,
+		endpoint("leeway 5m"):                          `unknown option "leeway".*:4`,
 		endpoint(secret):                               `unknown option on this line.*:4`,
 		endpoint("timeout 1s;timeout 2s"):              `timeout is repeated.*:5`,
 		endpoint("timeout 0s"):                         `above zero.*:4`,

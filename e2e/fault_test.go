@@ -52,11 +52,11 @@ func underFaults(t *testing.T, repeatsPerRound func(inFlight int) int, fault fun
 			a := startApp(t, "sender")
 			a.set(flaky())
 			site := func(round int) string {
-				if tolerance := fmt.Sprintf("tolerance %dm", 5+round); form == "inbox" {
+				tolerance := fmt.Sprintf("tolerance %dm", 5+round)
+				if form == "inbox" {
 					return hook(tolerance, a.deliver("app", fmt.Sprint("concurrency ", concurrency)))
-				} else {
-					return hook(tolerance) + a.proxy()
 				}
+				return hook(tolerance) + a.proxy()
 			}
 			n, random := start(t, "", site(0)), rand.New(rand.NewPCG(*faultSeed, 2))
 			tr := startTraffic(t, senders, n)

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -118,7 +119,7 @@ func (run Run) sendOne(ctx context.Context, r *Record) Result {
 	result.Outcome, result.Status, result.Detail = OutcomeDelivered, answer.Status, answer.String()
 	if !answer.Delivered() {
 		if result.Outcome = OutcomeFailed; len(answer.Body) > 0 {
-			result.Detail = fmt.Sprintf("%s: %.200s", answer, answer.Body)
+			result.Detail = fmt.Sprintf("%s: %.200s", answer, bytes.TrimSpace(answer.Body))
 		}
 	}
 	return result

@@ -195,9 +195,7 @@ func (r *revision) publish() {
 	c := r.catalog
 	c.head = r.head
 	c.classes, c.counts = append(c.classes, r.classes...), append(c.counts, make([]int, len(r.classes))...)
-	for encoded, number := range r.numbers {
-		c.numbers[encoded] = number
-	}
+	maps.Copy(c.numbers, r.numbers)
 	for number, b := range r.blocks {
 		for uint64(len(c.blocks)) <= number {
 			c.blocks = append(c.blocks, nil)

@@ -15,7 +15,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -214,53 +213,6 @@ func (s *Store) load() error {
 	}, func() {})
 }
 
-// tend does the chores that follow use, and sleeps while there is none.
-func (s *Store) tend(ctx context.Context) {
-	var discardedAt time.Time
-	for busyUntil := time.Now(); ; {
-		used, tick := s.used, time.After(50*time.Millisecond)
-		if time.Now().After(busyUntil) {
-			tick = nil
-		} else {
-			used = nil
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-used:
-			busyUntil = time.Now().Add(10 * time.Second) // compactions outlast the writes that cause them
-		case <-tick:
-			if len(s.used) > 0 {
-				<-s.used
-				busyUntil = time.Now().Add(10 * time.Second)
-			}
-		}
-		if time.Since(discardedAt) > time.Second {
-			s.discardOldVersions()
-			discardedAt = time.Now()
-		}
-		s.trimResident()
-		s.growIDFilter(ctx)
-	}
-}
-
-func (s *Store) touch() {
-	select {
-	case s.used <- struct{}{}:
-	default:
-	}
-}
-
-// discardOldVersions waits out the current readers, then lets compaction drop
-// what only they could have seen.
-func (s *Store) discardOldVersions() {
-	s.open.Lock()
-	defer s.open.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.db.SetDiscardTs(s.version)
-}
-
 // Census implements [dedup.Store].
 func (s *Store) Census(context.Context) (counts []dedup.Count, head uint64, err error) {
 	err = s.view(true, func(r reader) error {
@@ -333,24 +285,3 @@ func (s *Store) closeFiles() {
 		s.journal.close()
 	}
 }
-
-// logger passes on Badger's complaints, and not its chatter.
-type logger struct {
-	log   *slog.Logger
-	store *Store
-}
-
-func (l logger) Errorf(format string, args ...any) {
-	message := strings.TrimSpace(fmt.Sprintf(format, args...))
-	if strings.HasPrefix(message, "Error while curlf sync") {
-		// Badger only logs this, and would report the commit as durable.
-		_ = l.store.fail(errors.New(message))
-	}
-	l.log.Error("badger: " + message)
-}
-
-func (l logger) Warningf(format string, args ...any) {
-	l.log.Warn("badger: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
-}
-func (logger) Infof(string, ...any)  {}
-func (logger) Debugf(string, ...any) {}

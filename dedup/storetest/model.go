@@ -59,7 +59,7 @@ func listsAsModel(f *Fixture) {
 				narrow()
 			}
 		}
-		if sometimes() && sometimes() {
+		if random.IntN(16) == 0 {
 			q.IDs = []string{pick("evt_", events), pick("evt_", events), "absent"}
 		}
 		want := slices.DeleteFunc(slices.Clone(all), func(e *dedup.Event) bool {

@@ -66,16 +66,17 @@ func (e *ServiceError) Error() string {
 // Call sends body, which may be nil, to the path under /v1 that segments make.
 // If the reply breaks off, what came of it is returned with the error.
 func (c *Client) Call(ctx context.Context, method string, body []byte, query url.Values, segments ...string) ([]byte, error) {
-	address := c.base + "/v1"
+	var address strings.Builder
+	address.WriteString(c.base + "/v1")
 	for _, segment := range segments {
 		if segment = strings.TrimSpace(segment); strings.Trim(segment, ".") == "" {
 			return nil, fmt.Errorf("%q is not an id", segment)
 		}
-		address += "/" + url.PathEscape(segment)
+		address.WriteString("/" + url.PathEscape(segment))
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

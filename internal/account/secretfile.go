@@ -73,7 +73,8 @@ func fingerprint(text string) string {
 // Save puts secret first in the file. The older ones end at until, or go at once
 // if that has passed; a zero until leaves them as they are.
 func (f *SecretFile) Save(secret string, until, now time.Time) error {
-	text := secret + "\n"
+	var text strings.Builder
+	text.WriteString(secret + "\n")
 	for _, line := range f.lines {
 		if line.Secret != "" && !until.IsZero() {
 			if line.Until.IsZero() || line.Until.After(until) {
@@ -83,9 +84,9 @@ func (f *SecretFile) Save(secret string, until, now time.Time) error {
 				continue
 			}
 		}
-		text += line.String() + "\n"
+		text.WriteString(line.String() + "\n")
 	}
-	if _, err := f.next.WriteString(strings.TrimRight(text, "\n") + "\n"); err != nil {
+	if _, err := f.next.WriteString(strings.TrimRight(text.String(), "\n") + "\n"); err != nil {
 		return err
 	}
 	return f.next.Commit()

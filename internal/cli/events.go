@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -167,7 +168,7 @@ func printAttempts(out *output, indent string, deliveries []replay.Delivery) {
 				answer += " → " + a.Location
 			}
 			if a.Response != "" {
-				answer += fmt.Sprintf(": %.200s", a.Response)
+				answer += fmt.Sprintf(": %.200s", strings.TrimSpace(a.Response))
 			}
 			attempts.row(d.Destination, "#"+strconv.Itoa(a.Number), localTime(a.At), human.Duration(a.Duration()), answer)
 		}

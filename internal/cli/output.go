@@ -117,11 +117,12 @@ func (t *table) row(cells ...string) {
 
 func (t *table) print() {
 	for _, cells := range t.rows {
-		line := t.indent
+		var line strings.Builder
+		line.WriteString(t.indent)
 		for i, cell := range cells[:len(cells)-1] {
-			line += cell + strings.Repeat(" ", max(0, t.widths[i]-uniseg.StringWidth(cell))+2)
+			line.WriteString(cell + strings.Repeat(" ", max(0, t.widths[i]-uniseg.StringWidth(cell))+2))
 		}
-		_, _ = fmt.Fprintln(t.out, line+cells[len(cells)-1])
+		_, _ = fmt.Fprintln(t.out, line.String()+cells[len(cells)-1])
 	}
 	t.rows = t.rows[:0]
 }

@@ -58,7 +58,7 @@ func (t *tally) conclude(err error) error {
 	case err != nil:
 		return err
 	case t.outcomes[replay.OutcomeFailed] > 0:
-		return fmt.Errorf("%s failed", human.Count(t.outcomes[replay.OutcomeFailed], "delivery"))
+		return fmt.Errorf("%s failed; the list above says why", human.Count(t.outcomes[replay.OutcomeFailed], "event"))
 	case t.outcomes[replay.OutcomeRetrying] > 0:
 		return errors.New("the app did not take every event; the gateway goes on retrying")
 	case skipped > 0 && (t.strict || skipped == t.total):

@@ -16,14 +16,14 @@ func guard(t testing.TB, pattern string) Guard {
 
 func TestGuardCoversAliases(t *testing.T) {
 	g := guard(t, "/hooks/bona-fide")
-	for _, alias := range strings.Fields(`/hooks/bona-fide /hooks/bona-fide/ /hooks/bona-fide/x /hooks/bona-fide/.. /hooks/bona-fide.json
+	for alias := range strings.FieldsSeq(`/hooks/bona-fide /hooks/bona-fide/ /hooks/bona-fide/x /hooks/bona-fide/.. /hooks/bona-fide.json
 		/hooks/bona-fide;x /HOOKS/Bona-Fide //hooks//bona-fide /x/../hooks/bona-fide /hooks/./bona-fide /hooks;v=1/bona-fide /hooks\bona-fide
 		//hooks/bona-fide/.. /x/..;/hooks/bona-fide`) {
 		if !g.Covers(alias) {
 			t.Errorf("%s is not guarded", alias)
 		}
 	}
-	for _, other := range strings.Fields(`/ /hooks /hooks/bona-fide-docs /hooks/bona-fid /api/hooks/bona-fide /hooks/bona-fide2`) {
+	for other := range strings.FieldsSeq(`/ /hooks /hooks/bona-fide-docs /hooks/bona-fid /api/hooks/bona-fide /hooks/bona-fide2`) {
 		if g.Covers(other) {
 			t.Errorf("%s is guarded", other)
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 )
 
 const maxFileBytes = 1 << 20
+
+var lineBreak = regexp.MustCompile(`\r\n?|\n`)
 
 // Line is one line of a secret file: `<secret> [until <RFC 3339>] [# comment]`.
 type Line struct {
@@ -65,7 +68,7 @@ func ReadLines(path string) ([]string, error) {
 	if len(text) > maxFileBytes {
 		return nil, fmt.Errorf("%s is over 1 MiB, so it is not a file of secrets", path)
 	}
-	return strings.Split(strings.TrimRight(string(text), "\r\n"), "\n"), nil
+	return lineBreak.Split(strings.TrimRight(string(text), "\r\n"), -1), nil
 }
 
 // ReadFile returns the good secrets of a file, and an error that names each bad line.

@@ -53,7 +53,7 @@ func TestSecretsAsPeoplePasteThem(t *testing.T) {
 	}
 	unpadded := strings.TrimRight(strings.TrimPrefix(clean, "whsec_"), "=")
 	for bad, want := range map[string]string{
-		` "" `: "is empty", "changeme": "6 bytes", "whsec_QQ==": "1 bytes", "whsec_not-base64-at-all-not-at-all": "not base64",
+		`""`: "is empty", "changeme": "6 bytes", "whsec_QQ==": "1 bytes", "whsec_not-base64-at-all-not-at-all": "not base64",
 		unpadded + "\n" + unpadded: "not base64", "whsk_" + unpadded: "private key", "whpk_" + unpadded: "endpoint_id",
 	} {
 		if _, err := Parse(bad, ""); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), bad) {
@@ -64,8 +64,8 @@ func TestSecretsAsPeoplePasteThem(t *testing.T) {
 
 func TestSecretsDoNotPrint(t *testing.T) {
 	s := secret("a")
-	encoded, _ := json.Marshal(s) //nolint:staticcheck // that is the point
-	printed := fmt.Sprintf("%v %+v %#v %s", s, s, s, encoded)
+	encoded, _ := json.Marshal(s)
+	printed := fmt.Sprintf("%v %+v %#v %s", s, s, s, string(encoded))
 	for _, form := range []string{text("a")[6:30], fmt.Sprint(key("a")[:4])[1:10], fmt.Sprintf("%#v", key("a")[:2])[7:16]} {
 		if strings.Contains(printed, form) {
 			t.Errorf("%s holds %s", printed, form)
@@ -143,7 +143,7 @@ func TestSecretFileAsPeopleSaveIt(t *testing.T) {
 	clean := "# current\n" + text("a") + "\n\n" + text("b") + " until 2027-01-31T12:00:00Z # old\n"
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for _, content := range []string{
-		clean, "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"), utf16, strings.ReplaceAll(strings.TrimSpace(clean), "\n", " \t\n  "),
+		clean, "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"), utf16, strings.ReplaceAll(strings.TrimSpace(clean), "\n", " \t\n  "),
 		strings.ReplaceAll(clean, text("b"), `"`+text("b")+`"`),
 	} {
 		path := filepath.Join(t.TempDir(), "secrets")
