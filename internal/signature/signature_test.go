@@ -66,7 +66,7 @@ func TestSecretsDoNotPrint(t *testing.T) {
 	s := secret("a")
 	encoded, _ := json.Marshal(s)
 	printed := fmt.Sprintf("%v %+v %#v %s", s, s, s, string(encoded))
-	for _, form := range []string{text("a")[6:30], fmt.Sprint(key("a")[:4])[1:10], fmt.Sprintf("%#v", key("a")[:2])[7:16]} {
+	for _, form := range []string{text("a")[6:30], fmt.Sprintf("%d", key("a")[:4])[1:10], fmt.Sprintf("%#v", key("a")[:2])[7:16]} {
 		if strings.Contains(printed, form) {
 			t.Errorf("%s holds %s", printed, form)
 		}
