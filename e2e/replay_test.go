@@ -40,7 +40,11 @@ func TestFollowMissesNothing(t *testing.T) {
 	for _, interrupt := range []func(){
 		func() { n.reload("", hook(production.deliver("app"))) },
 		func() { equal(t, "exit status", n.Stop(), 0); n.restart() },
-		func() { n.Kill(); n.restart() },
+		func() {
+			n.Kill()
+			eventually(t, "it says so", func() bool { return strings.Contains(follower.Output(), "Disconnected") })
+			n.restart()
+		},
 	} {
 		tr.advance(t, 40)
 		interrupt()
@@ -52,6 +56,5 @@ func TestFollowMissesNothing(t *testing.T) {
 	})
 	equal(t, "repeats", laptop.audit(ids), 0)
 	equal(t, "sent from before it began", len(laptop.seen("before")), 0)
-	contains(t, "its output", follower.Output(), "Disconnected")
 	equal(t, "exit status on Ctrl-C", follower.Signal(os.Interrupt), 0)
 }

@@ -83,12 +83,17 @@ func (r reader) envelope(id string, createdAfter dedup.Time, visit func(place) b
 			return nil
 		}
 	}
-	return r.scan(envelopePrefix(id), envelopeKey(id, createdAfter+1, 0), func(key, _ []byte) error {
+	err := r.scan(envelopePrefix(id), envelopeKey(id, createdAfter+1, 0), func(key, _ []byte) error {
 		if !visit(place{dedup.Time(lastNumber(key[:len(key)-8])), lastNumber(key)}) {
 			return errStop
 		}
 		return nil
 	})
+	if errors.Is(err, dedup.ErrDamaged) {
+		r.store.damage.report("the index of envelopes is unreadable in part, so some events may be missed by envelope, or go out of order")
+		return nil
+	}
+	return err
 }
 
 func decodeInto[T any](record *T) func([]byte) error {
@@ -97,6 +102,7 @@ func decodeInto[T any](record *T) func([]byte) error {
 
 // record passes the value of key to use, which must not keep it.
 func (r reader) record(key []byte, use func([]byte) error) (found bool, err error) {
+	defer recoverDamage(&err) // here, so that a bad entry spoils no other
 	if item := r.walkers.advance(r.txn, key); item != nil {
 		return true, item.Value(use)
 	}
@@ -113,7 +119,8 @@ var errStop = errors.New("stop scanning")
 
 // scan visits the keys under prefix, from from if that is not nil, until visit
 // returns an error. errStop ends the scan without one.
-func (r reader) scan(prefix, from []byte, visit func(key, value []byte) error) error {
+func (r reader) scan(prefix, from []byte, visit func(key, value []byte) error) (err error) {
+	defer recoverDamage(&err)
 	it := r.txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
 	defer it.Close()
 	for it.Seek(from); it.Valid(); it.Next() {
@@ -229,6 +236,9 @@ func (r reader) payload(seq uint64) (payload []byte, err error) {
 			payload = append(payload, value...)
 			return nil
 		})
+	}
+	if errors.Is(err, dedup.ErrDamaged) {
+		return nil, nil // which fails to open, like any other damage
 	}
 	return payload, err
 }

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -134,7 +135,7 @@ func open(o Options) (_ *Store, err error) {
 	}
 
 	config := badger.DefaultOptions(o.Dir).
-		WithSyncWrites(true).WithDetectConflicts(false).WithMetricsEnabled(false).
+		WithSyncWrites(true).WithVerifyValueChecksum(true).WithDetectConflicts(false).WithMetricsEnabled(false).
 		WithLogger(logger{o.Log, s}).
 		WithMemTableSize(memTableBytes).WithNumMemtables(2).WithNumCompactors(2).
 		WithBaseTableSize(tableBytes).WithBaseLevelSize(24 << 20).WithNumLevelZeroTables(8).WithNumLevelZeroTablesStall(24).
@@ -276,7 +277,18 @@ func (s *Store) Close() error {
 		unclosed.Store(s.dir.path, s.db)
 		return fmt.Errorf("left unclosed, with nothing lost: %w", err)
 	}
-	return s.db.Close()
+	if s.salvage == nil {
+		return s.db.Close()
+	}
+	// A panic over bad bytes can leave one of Badger's locks held for good.
+	closed := make(chan error, 1)
+	go func() { closed <- s.db.Close() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(3 * time.Second):
+		return errors.New("the damaged store did not close, and nothing more is lost; restart Caddy")
+	}
 }
 
 func (s *Store) closeFiles() {

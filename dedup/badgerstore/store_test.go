@@ -5,7 +5,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	mathrand "math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -307,4 +309,38 @@ func TestReopensAfterAFullDiskKeptItFromClosing(t *testing.T) {
 	f.Store.(*Store).dir.free.Store(&freeReading{at: time.Now().Add(time.Hour)}) // a reading of nothing free, which stays fresh
 	f.Equal("closed", f.Store.Close() == nil, false)
 	f.Equal("events", len(f.Node().Find(dedup.Query{})), 10)
+}
+
+// Wherever a bit of a table flips, the store either does not open or drains what it can.
+func TestAnyFlippedBitStillDrains(t *testing.T) {
+	origin := t.TempDir()
+	f := fixtureAt(t, origin)
+	fill(f, "evt", 40, 1500)
+	f.OK(f.Store.Close())
+	random := mathrand.New(mathrand.NewPCG(1, 1))
+	for range 400 {
+		t.Run("", func(t *testing.T) {
+			dir := t.TempDir()
+			rig.Require(t, os.CopyFS(dir, os.DirFS(origin)))
+			name := files(f, dir, "*.sst")[0]
+			content, _ := os.ReadFile(name)
+			content[random.IntN(len(content))] ^= 1 << random.IntN(8)
+			rig.Require(t, os.WriteFile(name, content, 0o600))
+			store, err := openDir(dir)
+			if err != nil {
+				return
+			}
+			damaged := storetest.NewFixture(t, storetest.Backend{New: func(*testing.T) func() dedup.Store { return func() dedup.Store { return store } }})
+			for leases := damaged.Take(50, false); len(leases) > 0; leases = damaged.Take(50, false) {
+				for _, lease := range leases {
+					if _, err := damaged.Message(t.Context(), lease.Event, lease.Payload); err != nil && !errors.Is(err, dedup.ErrDamaged) {
+						t.Fatal(err)
+					}
+					damaged.Answer(lease, 204, 0)
+				}
+			}
+			damaged.Equal("left waiting", len(damaged.Find(dedup.Query{Class: storetest.App.Waiting})), 0)
+			damaged.OK(damaged.Backup(t.Context(), io.Discard))
+		})
+	}
 }

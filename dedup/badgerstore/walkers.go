@@ -12,7 +12,7 @@ type walkers map[byte]*badger.Iterator
 
 // walk speeds up r's reads of about so many consecutive events, until done is called.
 func (r *reader) walk(events int) (done func()) {
-	if events < 16 {
+	if events < 16 || r.store.salvage != nil { // an iterator would run into damage that a lookup passes by
 		return func() {}
 	}
 	w := walkers{}
