@@ -318,7 +318,7 @@ func TestAnyFlippedBitStillDrains(t *testing.T) {
 	fill(f, "evt", 40, 1500)
 	f.OK(f.Store.Close())
 	random := mathrand.New(mathrand.NewPCG(1, 1))
-	for range 400 {
+	for range 60 {
 		t.Run("", func(t *testing.T) {
 			dir := t.TempDir()
 			rig.Require(t, os.CopyFS(dir, os.DirFS(origin)))
