@@ -262,5 +262,5 @@ func (n *node) awaitState(id, state string) replay.Summary {
 
 func (n *node) awaitDrained() {
 	n.t.Helper()
-	eventually(n.t, "the backlog is gone", func() bool { return len(n.events("state=pending&limit=1")) == 0 })
+	eventually(n.t, "the backlog is gone", func() bool { return n.admin("/bonafide/count?state=pending") == `{"events":0}`+"\n" })
 }
