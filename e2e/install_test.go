@@ -33,7 +33,7 @@ func TestInstall(t *testing.T) {
 			run(t, rig.Path(), nil, "go", "run", "./cmd/xbuild", "-output", filepath.Join(dir, "caddy"))
 		},
 		"xcaddy with a path": func(t *testing.T, dir string) {
-			run(t, dir, nil, filepath.Join(tools, "xcaddy"), "build", "v2.11.9", "--with", modulePath+"="+rig.Path())
+			run(t, dir, nil, filepath.Join(tools, "xcaddy"), "build", "v2.11.9", "--with", modulePath+"@v0.0.0="+rig.Path())
 		},
 		"xcaddy with a git URL": func(t *testing.T, dir string) {
 			run(t, dir, nil, "git", "clone", "--quiet", "--bare", rig.Path(), "origin.git")
@@ -47,8 +47,9 @@ func TestInstall(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, n := startApp(t, "sender"), newNode(t)
-			build(t, n.Dir)
-			n.Binary = filepath.Join(n.Dir, "caddy")
+			dir := t.TempDir()
+			build(t, dir)
+			n.Binary = filepath.Join(dir, "caddy")
 			n.start("", hook()+a.proxy())
 			n.expect("401 bad_signature", webhook{id: "a", signers: "thief"})
 			n.expect("204 delivered", webhook{id: "a"})
