@@ -51,7 +51,13 @@ func newApp(t testing.TB, signer string) *app {
 func startApp(t testing.TB, signer string) *app { return newApp(t, signer).up() }
 
 func (a *app) up() *app {
-	listener, err := rig.Listen(a.address)
+	var listener net.Listener
+	var err error
+	// A process that another test is starting holds our closed listeners until its exec.
+	rig.Until(5*time.Second, func() bool {
+		listener, err = rig.Listen(a.address)
+		return err == nil
+	})
 	must(a.t, err)
 	return a.serve(listener)
 }

@@ -183,7 +183,8 @@ func TestFaultFullDisk(t *testing.T) {
 	refusing := func() {
 		eventually(t, "webhooks get 503", func() bool { return n.try(webhook{id: "probe"}).status == 503 })
 		equal(t, "the rest of the site", fetch(t, "GET", "http://"+n.Address+"/other", "").status, 200)
-		contains(t, "warnings", n.warnings(), "free some space")
+		// If a write met the full disk first, the advice comes when the store tries to reopen.
+		eventually(t, "a warning gives the remedy", func() bool { return strings.Contains(n.warnings(), "free some space") })
 	}
 
 	for _, stop := range []func(){nil, func() { equal(t, "exit status", n.Stop(), 0) }, func() { n.Kill() }} {
