@@ -104,6 +104,10 @@ func (g *Gateway) tend(ctx context.Context, s *session) (broken error) {
 			continue
 		}
 		health := store.Health(ctx)
+		// A disk that fills at once may break the store before it is seen to be low.
+		if health.Refusing != nil && !refusing && health.Free < health.Reserve {
+			g.Monitor.Notify(monitor.DiskLow, map[string]string{"store": g.Location.Name, "free_bytes": strconv.FormatInt(health.Free, 10)})
+		}
 		switch checkedAt = time.Now(); {
 		case ctx.Err() != nil:
 		case health.Broken:
@@ -111,9 +115,6 @@ func (g *Gateway) tend(ctx context.Context, s *session) (broken error) {
 			return health.Refusing
 		case health.Refusing != nil && !refusing:
 			g.Monitor.Log().Error("the store takes no new events, so webhooks get 503", "error", health.Refusing.Error())
-			if health.Free < health.Reserve {
-				g.Monitor.Notify(monitor.DiskLow, map[string]string{"store": g.Location.Name, "free_bytes": strconv.FormatInt(health.Free, 10)})
-			}
 		case health.Refusing == nil && refusing:
 			g.Monitor.Log().Info("the store takes events again")
 		}
