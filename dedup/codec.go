@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
-	"slices"
 	"sync"
 
 	"github.com/fxamacker/cbor/v2"
@@ -22,18 +21,21 @@ var (
 )
 
 // Encode returns a record as stores keep it: CBOR, then a CRC-32C of that.
-func Encode[T any](record *T) []byte { return AppendEncoded(nil, record) }
-
-// AppendEncoded appends to data what [Encode] returns.
-func AppendEncoded[T any](data []byte, record *T) []byte {
+func Encode[T any](record *T) []byte {
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(buffer)
 	buffer.Reset()
+	EncodeTo(buffer, record)
+	return bytes.Clone(buffer.Bytes())
+}
+
+// EncodeTo adds to buffer what [Encode] returns.
+func EncodeTo[T any](buffer *bytes.Buffer, record *T) {
+	start := buffer.Len()
 	if err := cbor.MarshalToBuffer(record, buffer); err != nil {
 		panic(err) // records are plain data, which always encodes
 	}
-	data = append(slices.Grow(data, buffer.Len()+crc32.Size), buffer.Bytes()...)
-	return binary.BigEndian.AppendUint32(data, crc32.Checksum(buffer.Bytes(), castagnoli))
+	buffer.Write(binary.BigEndian.AppendUint32(buffer.AvailableBuffer(), crc32.Checksum(buffer.Bytes()[start:], castagnoli)))
 }
 
 // Decode is the inverse of [Encode]. Its errors are [ErrDamaged]. The record

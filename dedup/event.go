@@ -119,6 +119,16 @@ type Vault struct {
 	Index []byte
 	// Sealed holds the event's own key and its external id.
 	Sealed []byte
+	// Extent is for a store that keeps payloads in files.
+	Extent Extent `cbor:"-"`
+}
+
+// Extent is where a payload lies.
+type Extent struct {
+	_ struct{} `cbor:",toarray"`
+
+	File           uint32
+	Offset, Length int64
 }
 
 // Delivery is an event's way to one destination.

@@ -1,6 +1,7 @@
 package dedup
 
 import (
+	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
@@ -9,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
@@ -18,6 +20,8 @@ import (
 const (
 	keyBytes    = 32
 	indexBytes  = 16
+	nonceBytes  = 12
+	tagBytes    = 16
 	minKeyChars = 32
 	// MaxExternalIDBytes is how much of an external id is kept for display.
 	// Lookups use a hash of all of it.
@@ -107,7 +111,7 @@ const (
 func newSealer(secret []byte, key Key) sealer {
 	// Neither fails for a key of keyBytes.
 	block, _ := aes.NewCipher(secret)
-	aead, _ := cipher.NewGCMWithRandomNonce(block)
+	aead, _ := cipher.NewGCM(block)
 	return sealer{aead: aead, key: key}
 }
 
@@ -115,12 +119,23 @@ func (s sealer) binding(purpose string) []byte {
 	return []byte(purpose + s.key.Endpoint + "\x00" + s.key.ID)
 }
 
-func (s sealer) seal(purpose string, plain []byte) []byte {
-	return s.aead.Seal(nil, nil, plain, s.binding(purpose))
+// seal returns a random nonce, then the parts encrypted as one text, then its tag.
+func (s sealer) seal(purpose string, parts ...[]byte) []byte {
+	var nonce [nonceBytes]byte
+	_, _ = rand.Read(nonce[:]) // never fails
+	// A body may be megabytes, and this is its only copy.
+	text := bytes.Join(slices.Concat([][]byte{nonce[:]}, parts, [][]byte{make([]byte, tagBytes)}), nil)
+	return s.aead.Seal(text[:nonceBytes], text[:nonceBytes], text[nonceBytes:len(text)-tagBytes], s.binding(purpose))
 }
 
 func (s sealer) open(purpose string, sealed []byte) ([]byte, error) {
-	plain, err := s.aead.Open(nil, nil, sealed, s.binding(purpose))
+	return s.openInPlace(purpose, bytes.Clone(sealed))
+}
+
+func (s sealer) openInPlace(purpose string, sealed []byte) (plain []byte, err error) {
+	if err = io.ErrUnexpectedEOF; len(sealed) >= nonceBytes {
+		plain, err = s.aead.Open(sealed[nonceBytes:nonceBytes], sealed[:nonceBytes], sealed[nonceBytes:], s.binding(purpose))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: event %s fails its integrity check", ErrDamaged, s.key.ID)
 	}

@@ -1,6 +1,7 @@
 package dedup
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -129,7 +130,7 @@ func (l *Ledger) Lease(ctx context.Context, request LeaseRequest) ([]Lease, time
 // payload could not be read, so that the sender's next copy replaces it.
 func (l *Ledger) Settle(ctx context.Context, lease Lease, result Result, response *Response, damaged bool) error {
 	turn := lease.Delivery().Turn
-	return l.apply(ctx, &Change{Key: lease.Event.Key(), Seq: lease.Event.Seq, Hold: lease.Hold, Edit: func(e *Event) *Event {
+	return l.apply(ctx, &Change{Key: lease.Event.Key(), Seq: lease.Event.Seq, Hold: lease.Hold, Patient: result.Patient, Edit: func(e *Event) *Event {
 		d := e.Delivery(lease.Hold.Destination)
 		if d == nil {
 			return nil
@@ -206,7 +207,7 @@ func (l *Ledger) Message(ctx context.Context, e *Event, sealed []byte) (*Message
 	if err != nil {
 		return nil, err
 	}
-	if sealed == nil {
+	if sealed = bytes.Clone(sealed); sealed == nil {
 		payloads, err := l.Store.Payloads(ctx, e.Seq)
 		if err != nil {
 			return nil, err

@@ -83,16 +83,12 @@ func (l *Ledger) Erase(ctx context.Context, seqs []uint64, now time.Time) error 
 // Prune drops the payloads of events that finished over retention ago, and
 // their ids [MinIDRetention] later. It returns how many of each.
 func (l *Ledger) Prune(ctx context.Context, retention time.Duration, now time.Time) (payloads, ids int, err error) {
-	var freed int64
 	sweep := func(age time.Duration, to PayloadState, from func(PayloadState) bool) (int, error) {
 		cutoff := At(now.Add(-age))
 		query := Query{Until: cutoff, Class: func(c *Class) bool { return c.State.Finished() && from(c.Payload) }}
 		return l.editQuery(ctx, query, func(e *Event) bool {
 			if !e.State().Finished() || !from(e.Payload) || e.TouchedAt >= cutoff {
 				return false
-			}
-			if e.Payload == PayloadHeld {
-				freed += int64(e.Size)
 			}
 			e.strip(to)
 			return true
@@ -103,7 +99,7 @@ func (l *Ledger) Prune(ctx context.Context, retention time.Duration, now time.Ti
 		ids, err = sweep(retention+MinIDRetention, Forgotten, func(p PayloadState) bool { return p == PayloadPruned })
 	}
 	if err == nil {
-		err = l.Store.Reclaim(ctx, freed)
+		err = l.Store.Reclaim(ctx)
 	}
 	return payloads, ids, err
 }

@@ -57,8 +57,8 @@ type Store interface {
 	// Purge destroys what is left of the vaults of erased events, as far as the store can.
 	Purge(ctx context.Context) error
 
-	// Reclaim gives back the space of removed payloads, about freed bytes since the last call.
-	Reclaim(ctx context.Context, freed int64) error
+	// Reclaim gives back the space of removed payloads.
+	Reclaim(ctx context.Context) error
 
 	// Health reports on the store itself.
 	Health(ctx context.Context) Health
@@ -83,6 +83,8 @@ type Change struct {
 	Edit func(*Event) *Event
 	// Payload is stored if Edit gives the event a new vault.
 	Payload []byte
+	// Patient says that nothing waits for the change, so it may wait to share a sync.
+	Patient bool
 }
 
 // Weight estimates the bytes that the change adds to a batch.

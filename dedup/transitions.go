@@ -29,6 +29,8 @@ type Result struct {
 	RetryAt Time
 	// Outage marks a failure that was not this event's own.
 	Outage bool
+	// Patient is [Change.Patient] for the record of it.
+	Patient bool
 }
 
 // DoneFor reports whether a duplicate bound for destinations must go nowhere.

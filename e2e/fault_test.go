@@ -234,7 +234,7 @@ func TestFaultDamagedFiles(t *testing.T) {
 	}
 	origin.Kill()
 	random := rand.New(rand.NewPCG(*faultSeed, 3))
-	for _, pattern := range []string{"*.sst", "*.vlog", "JOURNAL-*", "MANIFEST", "*.mem"} {
+	for _, pattern := range []string{"*.sst", "*.payloads", "JOURNAL-*", "MANIFEST", "*.mem"} {
 		for _, truncate := range []bool{true, false} {
 			a, n := startApp(t, "sender"), newNode(t)
 			must(t, os.CopyFS(n.StoreDir(), os.DirFS(origin.StoreDir())))
@@ -299,6 +299,7 @@ func TestFaultNo2xxPrecedesItsSync(t *testing.T) {
 		})
 	}
 	sending.Wait()
+	n.expect("202 accepted", webhook{id: "evt_large", target: "/inbox", body: strings.Repeat("x", 1<<20)})
 	must(t, server.Signal(syscall.SIGTERM))
 	<-n.Exited
 
@@ -325,4 +326,9 @@ func TestFaultNo2xxPrecedesItsSync(t *testing.T) {
 		}
 	}
 	equal(t, "answers traced", answered, 100)
+
+	// A large payload is not in the journal, so it is synced before the journal points to it.
+	order := `(?s)pwrite64\(\d+<[^>]*payloads>[^\n]*\.\.\., 10\d{5}, .*fdatasync\(\d+<[^>]*payloads>.*pwrite64\([^\n]*JOURNAL[^\n]*evt_large` +
+		`.*fdatasync\([^\n]*JOURNAL.*X-Id: evt_large`
+	equal(t, "a large payload's syncs are in order", regexp.MustCompile(order).MatchString(read(t, trace)), true)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
 )
 
-var writeFixtures = flag.String("write-fixtures", "", "folder, such as testdata/formats/2, to write a new format version's fixtures in")
+var writeFixtures = flag.String("write-fixtures", "", "folder, such as testdata/formats/3, to write a new format version's fixtures in")
 
 const fixtureKey = "KEY=a key that opens only these test fixtures"
 
@@ -25,45 +25,51 @@ func TestStoredFormats(t *testing.T) {
 	if *writeFixtures != "" {
 		makeFixtures(t, *writeFixtures)
 	}
-	versions, _ := filepath.Glob("testdata/formats/*")
-	equal(t, "there are fixtures", len(versions) > 0, true)
-	for _, version := range versions {
-		version, _ = filepath.Abs(version)
-		for name, load := range map[string]func(t *testing.T, n *node) (store string){
-			"badger": func(t *testing.T, n *node) string {
-				must(t, os.CopyFS(n.StoreDir(), os.DirFS(filepath.Join(version, "store"))))
-				return ""
-			},
-			"postgres": func(t *testing.T, _ *node) string {
-				dsn := newDatabase(t)
-				must(t, rig.Exec(dsn, read(t, filepath.Join(version, "postgres.sql"))))
-				return "store postgres " + dsn
-			},
-			"backup": func(t *testing.T, n *node) string {
-				write(t, filepath.Join(n.Dir, "key"), fixtureKey[4:])
-				n.cli("restore --key-file key", filepath.Join(version, "backup"), "--store", n.StoreDir())
-				return ""
-			},
-		} {
-			t.Run(filepath.Base(version)+"/"+name, func(t *testing.T) {
-				a, n := startApp(t, "sender"), newNode(t, fixtureKey)
-				n.start(global(load(t, n), "encryption_key {env.KEY}", "retention off"), hook(a.deliver("app")))
-				states := ""
-				for _, e := range n.events("") {
-					states += e.ID + " " + string(e.State) + ", "
-				}
-				equal(t, "events", states, "evt_delivered delivered, evt_failed failed, evt_erased erased, evt_encrypted pending, evt_journaled pending, ")
-				contains(t, "a story", n.cli("events --external-id customer-of-env_evt_failed"), "the app's complaint")
-				n.expect("200 duplicate", webhook{id: "evt_erased"})
-				n.cli("resume app")
-				n.cli("replay evt_delivered evt_failed")
-				n.awaitDrained()
-				expectFixtureBodies(t, a)
-			})
-		}
+	for name, load := range map[string]func(t *testing.T, n *node, fixture string) (store string){
+		"store": func(t *testing.T, n *node, fixture string) string {
+			must(t, os.CopyFS(n.StoreDir(), os.DirFS(fixture)))
+			return ""
+		},
+		"postgres.sql": func(t *testing.T, _ *node, fixture string) string {
+			dsn := newDatabase(t)
+			must(t, rig.Exec(dsn, read(t, fixture)))
+			return "store postgres " + dsn
+		},
+		"backup": func(t *testing.T, n *node, fixture string) string {
+			write(t, filepath.Join(n.Dir, "key"), fixtureKey[4:])
+			n.cli("restore --key-file key", fixture, "--store", n.StoreDir())
+			return ""
+		},
+	} {
+		eachVersion(t, name, func(t *testing.T, fixture string) {
+			a, n := startApp(t, "sender"), newNode(t, fixtureKey)
+			n.start(global(load(t, n, fixture), "encryption_key {env.KEY}", "retention off"), hook(a.deliver("app")))
+			states := ""
+			for _, e := range n.events("") {
+				states += e.ID + " " + string(e.State) + ", "
+			}
+			equal(t, "events", states, "evt_delivered delivered, evt_failed failed, evt_erased erased, evt_encrypted pending, evt_journaled pending, ")
+			contains(t, "a story", n.cli("events --external-id customer-of-env_evt_failed"), "the app's complaint")
+			n.expect("200 duplicate", webhook{id: "evt_erased"})
+			n.cli("resume app")
+			n.cli("replay evt_delivered evt_failed")
+			n.awaitDrained()
+			expectFixtureBodies(t, a)
+		})
+	}
+	eachVersion(t, "export.jsonl", func(t *testing.T, fixture string) {
 		laptop := startApp(t, "developer")
-		newNode(t).cli("replay --to", laptop.address, "--file", filepath.Join(version, "export.jsonl"))
+		newNode(t).cli("replay --to", laptop.address, "--file", fixture)
 		expectFixtureBodies(t, laptop)
+	})
+}
+
+func eachVersion(t *testing.T, name string, test func(t *testing.T, fixture string)) {
+	fixtures, _ := filepath.Glob(filepath.Join("testdata/formats/*", name))
+	equal(t, "there is a fixture of "+name, len(fixtures) > 0, true)
+	for _, fixture := range fixtures {
+		path, _ := filepath.Abs(fixture)
+		t.Run(fixture, func(t *testing.T) { test(t, path) })
 	}
 }
 

@@ -175,12 +175,18 @@ func (a *App) Start() error {
 	return nil
 }
 
-// backlog is zero for a store that is away: moving off it may be the repair.
-func backlog(g *gateway.Gateway) (waiting int) {
-	for _, endpoint := range g.Status(context.Background()).Endpoints {
-		waiting += endpoint.Events[dedup.Pending]
+// backlog gives the deliveries in flight a moment to finish, since under traffic
+// there always are some. It is zero for a store that is away: moving off it may be the repair.
+func backlog(g *gateway.Gateway) int {
+	for end := time.Now().Add(250 * time.Millisecond); ; time.Sleep(10 * time.Millisecond) {
+		waiting := 0
+		for _, endpoint := range g.Status(context.Background()).Endpoints {
+			waiting += endpoint.Events[dedup.Pending]
+		}
+		if waiting == 0 || time.Now().After(end) {
+			return waiting
+		}
 	}
-	return waiting
 }
 
 // Stop implements [caddy.App].

@@ -2,10 +2,6 @@ package badgerstore
 
 import (
 	"cmp"
-	"encoding/binary"
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
@@ -13,17 +9,19 @@ import (
 
 const blockSeqs = 256
 
-// block gives the class number of 256 consecutive seqs, 0 where there is no
-// event. A published block is never changed, only replaced.
+// block describes 256 consecutive seqs.
 type block struct {
 	_ struct{} `cbor:",toarray"`
 
 	// Earliest and Latest bound the events' ReceivedAt.
 	Earliest, Latest dedup.Time
-	Classes          [blockSeqs]uint32
+	// Classes has class numbers, and 0 where there is no event.
+	Classes [blockSeqs]uint32
 	// Tags has two bytes of each event's external id hash: enough to find it by,
 	// and too few to say whose it was, so erasure need not chase old copies.
-	Tags [2 * blockSeqs]byte
+	Tags      [2 * blockSeqs]byte
+	Hashes    [names][blockSeqs]uint32
+	CreatedAt [blockSeqs]dedup.Time
 }
 
 type tag [2]byte
@@ -35,25 +33,32 @@ func tagOf(index []byte) (t tag) {
 
 func (b *block) tag(seq uint64) *tag { return (*tag)(b.Tags[2*(seq%blockSeqs):]) }
 
-// catalog is the class of every event, in memory: six bytes each. It stands in for
-// indexes by state, type, endpoint, signer, external id and time, and for the queues.
-// Indexes would cost several keys an event, and each state change would leave a
-// tombstone for every later scan to step over.
+// catalog is 22 bytes about every event, in memory. It stands in for indexes by id,
+// envelope, state, type, endpoint, signer, external id and time, and for the queues.
+// Indexes would cost several keys an event, to be compacted again and again, and
+// each state change would leave a tombstone for every later scan to step over.
 type catalog struct {
 	classes []dedup.Class // by number; 0 is unused
 	counts  []int
 	numbers map[string]uint32 // by encoded class
+	lately  [16]uint32        // the numbers last looked up
 	blocks  []*block
+	hints   hints
 	head    uint64
+
+	// savedClasses and changed say what the next snapshot must have.
+	savedClasses int
+	changed      map[uint64]bool
 	// rebuilt is true if the saved catalog is damaged. This one numbers its classes
 	// anew, so none of it may be saved; each open rebuilds it again.
 	rebuilt bool
-	// lately has the numbers last looked up. Only the committer uses it.
-	lately [16]uint32
 }
 
 func newCatalog() catalog {
-	return catalog{classes: make([]dedup.Class, 1), counts: make([]int, 1), numbers: map[string]uint32{}}
+	return catalog{
+		classes: make([]dedup.Class, 1), counts: make([]int, 1), numbers: map[string]uint32{},
+		savedClasses: 1, changed: map[uint64]bool{},
+	}
 }
 
 func (c *catalog) block(number uint64) *block {
@@ -61,6 +66,13 @@ func (c *catalog) block(number uint64) *block {
 		return nil
 	}
 	return c.blocks[number]
+}
+
+func (c *catalog) setBlock(number uint64, b *block) {
+	for uint64(len(c.blocks)) <= number {
+		c.blocks = append(c.blocks, nil)
+	}
+	c.blocks[number] = b
 }
 
 func (c *catalog) events() (total int) {
@@ -75,6 +87,53 @@ func (c *catalog) classOf(seq uint64) uint32 {
 		return b.Classes[seq%blockSeqs]
 	}
 	return 0
+}
+
+// file describes e at seq, or clears that if e is nil.
+func (c *catalog) file(seq uint64, e *dedup.Event) {
+	b, at := c.block(seq/blockSeqs), seq%blockSeqs
+	if b == nil {
+		b = new(block)
+		c.setBlock(seq/blockSeqs, b)
+	}
+	var class uint32
+	if e != nil {
+		class = c.number(e.Class())
+	}
+	if c.head = max(c.head, seq); b.Classes[at] == class && e != nil && b.CreatedAt[at] == e.CreatedAt && *b.tag(seq) == tagOf(e.Vault.Index) {
+		return
+	}
+	c.counts[b.Classes[at]]--
+	c.counts[class]++
+	b.Classes[at], c.changed[seq/blockSeqs] = class, true
+	switch {
+	case e == nil && b.Classes == [blockSeqs]uint32{}:
+		c.setBlock(seq/blockSeqs, nil)
+	case e != nil && e.ID != "": // a placeholder knows less than the catalog does
+		*b.tag(seq), b.CreatedAt[at] = tagOf(e.Vault.Index), e.CreatedAt
+		b.Earliest, b.Latest = min(cmp.Or(b.Earliest, e.ReceivedAt), e.ReceivedAt), max(b.Latest, e.ReceivedAt)
+		c.name(seq, byID, e.ID)
+		c.name(seq, byEnvelope, e.Envelope)
+	}
+}
+
+// number returns a class's number, which it is given if it has none.
+func (c *catalog) number(class dedup.Class) uint32 {
+	// Traffic has few classes, and comparing is cheaper than encoding.
+	for _, number := range c.lately {
+		if number != 0 && c.classes[number].Equal(&class) {
+			return number
+		}
+	}
+	encoded := string(dedup.Encode(new(class)))
+	number := c.numbers[encoded]
+	if number == 0 {
+		number = uint32(len(c.classes))
+		c.classes, c.counts, c.numbers[encoded] = append(c.classes, class), append(c.counts, 0), number
+	}
+	copy(c.lately[1:], c.lately[:])
+	c.lately[0] = number
+	return number
 }
 
 // filter selects events by what the catalog knows of them.
@@ -110,164 +169,4 @@ func (c *catalog) next(f *filter, from, to uint64, backward bool) uint64 {
 		}
 	}
 	return 0
-}
-
-// revision is a batch's changes to the catalog, kept apart until they are durable.
-type revision struct {
-	catalog *catalog
-	classes []dedup.Class
-	numbers map[string]uint32
-	blocks  map[uint64]*block
-	head    uint64
-}
-
-func (c *catalog) revise() *revision {
-	return &revision{catalog: c, numbers: map[string]uint32{}, blocks: map[uint64]*block{}, head: c.head}
-}
-
-// file sets the class of seq to that of e, or clears it if e is nil.
-func (r *revision) file(seq uint64, e *dedup.Event) {
-	var number uint32
-	if e != nil {
-		number = r.number(e.Class())
-	}
-	b := r.blocks[seq/blockSeqs]
-	if b == nil {
-		b = new(block)
-		if old := r.catalog.block(seq / blockSeqs); old != nil {
-			if *b = *old; e != nil && old.Classes[seq%blockSeqs] == number {
-				return
-			}
-		}
-		r.blocks[seq/blockSeqs] = b
-	}
-	b.Classes[seq%blockSeqs] = number
-	if e == nil {
-		return
-	}
-	if *b.tag(seq) = tagOf(e.Vault.Index); e.ReceivedAt != 0 {
-		if b.Earliest == 0 || e.ReceivedAt < b.Earliest {
-			b.Earliest = e.ReceivedAt
-		}
-		b.Latest = max(b.Latest, e.ReceivedAt)
-	}
-}
-
-func (r *revision) number(class dedup.Class) uint32 {
-	// Traffic has few classes, and comparing is cheaper than encoding.
-	for _, number := range r.catalog.lately {
-		if number != 0 && int(number) < len(r.catalog.classes) && r.catalog.classes[number].Equal(&class) {
-			return number
-		}
-	}
-	encoded := dedup.Encode(&class)
-	number := max(r.catalog.numbers[string(encoded)], r.numbers[string(encoded)])
-	if number == 0 {
-		number = uint32(len(r.catalog.classes) + len(r.classes))
-		r.classes, r.numbers[string(encoded)] = append(r.classes, class), number
-	}
-	copy(r.catalog.lately[1:], r.catalog.lately[:])
-	r.catalog.lately[0] = number
-	return number
-}
-
-// steps returns the writes that save the revision, each class before any block that uses it.
-func (r *revision) steps() (steps []func(*writer)) {
-	for _, encoded := range slices.SortedFunc(maps.Keys(r.numbers), func(a, b string) int { return cmp.Compare(r.numbers[a], r.numbers[b]) }) {
-		steps = append(steps, func(w *writer) { w.set(numberKey(tableClass, uint64(r.numbers[encoded])), []byte(encoded)) })
-	}
-	for number, b := range r.blocks {
-		steps = append(steps, func(w *writer) {
-			if b.Classes == [blockSeqs]uint32{} {
-				w.delete(numberKey(tableBlock, number))
-			} else {
-				w.set(numberKey(tableBlock, number), dedup.Encode(b))
-			}
-		})
-	}
-	if r.head != 0 {
-		steps = append(steps, func(w *writer) { w.set(headKey, dedup.Encode(&r.head)) })
-	}
-	return steps
-}
-
-func (r *revision) publish() {
-	c := r.catalog
-	c.head = r.head
-	c.classes, c.counts = append(c.classes, r.classes...), append(c.counts, make([]int, len(r.classes))...)
-	maps.Copy(c.numbers, r.numbers)
-	for number, b := range r.blocks {
-		for uint64(len(c.blocks)) <= number {
-			c.blocks = append(c.blocks, nil)
-		}
-		c.tally(c.blocks[number], -1)
-		c.tally(b, +1)
-		if c.blocks[number] = b; b.Classes == [blockSeqs]uint32{} {
-			c.blocks[number] = nil
-		}
-	}
-}
-
-func (c *catalog) tally(b *block, sign int) {
-	if b != nil {
-		for _, class := range &b.Classes {
-			c.counts[class] += sign
-		}
-	}
-}
-
-// loadCatalog reads the saved catalog. Its error may be [dedup.ErrDamaged].
-func (r reader) loadCatalog(c *catalog) error {
-	loaded := c.revise()
-	err := r.scan([]byte{tableClass}, nil, func(key, value []byte) error {
-		var class dedup.Class
-		if err := dedup.Decode(value, &class); err != nil {
-			return err
-		}
-		if uint64(loaded.number(class)) != lastNumber(key) {
-			return fmt.Errorf("%w: a class is missing from the catalog", dedup.ErrDamaged)
-		}
-		return nil
-	})
-	err = errors.Join(err, r.scan([]byte{tableBlock}, nil, func(key, value []byte) error {
-		b := new(block)
-		if err := dedup.Decode(value, b); err != nil {
-			return err
-		}
-		for i, class := range &b.Classes {
-			if int(class) > len(loaded.classes) {
-				return fmt.Errorf("%w: a class is missing from the catalog", dedup.ErrDamaged)
-			}
-			if class != 0 {
-				loaded.head = lastNumber(key)*blockSeqs + uint64(i)
-			}
-		}
-		loaded.blocks[lastNumber(key)] = b
-		return nil
-	}))
-	if err == nil {
-		loaded.publish()
-	}
-	return err
-}
-
-// rebuildCatalog makes the catalog again from the events' own records.
-func (s *Store) rebuildCatalog() error {
-	rebuilt := s.catalog.revise()
-	err := s.read(func(r reader) error {
-		file := func(key, _ []byte) error {
-			if e, _ := r.stored(binary.BigEndian.Uint64(key[1:])); e != nil {
-				rebuilt.file(e.Seq, e)
-				rebuilt.head = max(rebuilt.head, e.Seq)
-			}
-			return nil // the count of events shows any that is unreadable
-		}
-		return errors.Join(r.scan([]byte{tableEvent}, nil, file), r.scan([]byte{tableVault}, nil, file))
-	})
-	if err != nil {
-		return err
-	}
-	s.catalog.rebuilt = true
-	rebuilt.publish()
-	return nil
 }

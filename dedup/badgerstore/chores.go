@@ -28,10 +28,10 @@ func (s *Store) tend(ctx context.Context) {
 		}
 		if time.Since(discardedAt) > time.Second {
 			s.discardOldVersions()
+			s.compactIfDue()
 			discardedAt = time.Now()
 		}
 		s.trimResident()
-		s.growIDFilter(ctx)
 	}
 }
 

@@ -7,6 +7,10 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
+// From this many bytes, a batch's payloads get a sync of their own, which is then
+// cheaper than writing them to the journal as well.
+const journaledPayloadBytes = 256 << 10
+
 // Apply implements [dedup.Store].
 func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
 	for _, change := range changes {
@@ -16,6 +20,9 @@ func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
 				return err
 			}
 		}
+	}
+	if len(changes) == 1 && changes[0].Patient {
+		return s.group.DoPatiently(changes...)
 	}
 	return s.group.Do(changes...)
 }
@@ -30,14 +37,16 @@ func (s *Store) commit(changes []*dedup.Change) error {
 	}
 	s.mu.Unlock()
 
-	var writes []*dedup.Write
-	revised := s.catalog.revise()
+	var (
+		writes  []*dedup.Write
+		entries []entry
+	)
 	err := s.read(func(r reader) (err error) {
-		writes, err = dedup.Plan(changes, &revised.head, r.load)
+		writes, err = dedup.Plan(changes, new(r.head), r.load)
 		return err
 	})
 	if err == nil && len(writes) > 0 {
-		err = s.record(writes, revised)
+		entries, err = s.record(writes)
 	}
 
 	defer s.changed.Fire()
@@ -50,51 +59,74 @@ func (s *Store) commit(changes []*dedup.Change) error {
 		}
 		return err
 	}
-	revised.publish()
-	s.current.add(writes, revised)
+	s.publish(entries)
 	s.release(changes)
 	s.reschedule(writes)
 	return nil
 }
 
-func (r reader) load(change *dedup.Change) (e *dedup.Event, err error) {
+func (r reader) load(change *dedup.Change) (*dedup.Event, error) {
 	if change.Seq == 0 {
 		return r.find(change.Key)
 	}
-	if r.withMemory(func() { e = r.store.recent.get(change.Seq).event }); e != nil {
-		return e, nil
-	}
-	return r.event(change.Seq)
+	return r.shared(change.Seq)
 }
 
-func (s *Store) record(writes []*dedup.Write, revised *revision) error {
+// record makes writes durable. It needs s.journaling.
+func (s *Store) record(writes []*dedup.Write) ([]entry, error) {
 	if err := s.writable(freeMaxAge); err != nil {
+		return nil, err
+	}
+	if s.journal.offset >= generationBytes || len(s.current.entries) >= generationEvents {
+		if err := s.rotate(); err != nil {
+			return nil, err
+		}
+	}
+	f := &frame{Mark: s.current.mark, Entries: make([]entry, len(writes))}
+	err := s.recordPayloads(f, writes)
+	head := s.catalog.head
+	for i, write := range writes {
+		f.Mark.count(write.Before, -1)
+		f.Mark.count(write.After, +1)
+		f.Entries[i], head = entryOf(write), max(head, write.Event().Seq)
+	}
+	if err == nil {
+		err = s.journal.append(f)
+	}
+	if err != nil {
+		return nil, s.fail(err)
+	}
+	if s.current.mark = f.Mark; head > s.catalog.head {
+		s.dir.attest(head)
+	}
+	return f.Entries, nil
+}
+
+// recordPayloads writes a batch's payloads, and either syncs them or adds them to its frame.
+func (s *Store) recordPayloads(f *frame, writes []*dedup.Write) error {
+	at, payloads := s.payloads.place(writes)
+	if at.Length < journaledPayloadBytes {
+		s.joined.Reset()
+		for _, payload := range payloads {
+			s.joined.Write(payload)
+		}
+		f.At, f.Payloads = at, s.joined.Bytes()
+		return s.payloads.write(at, f.Payloads)
+	}
+	if err := s.payloads.write(at, payloads...); err != nil {
 		return err
 	}
-	if s.current.weight >= generationWeight {
-		if err := s.rotate(); err != nil {
-			return err
-		}
+	return s.payloads.syncLater()()
+}
+
+// publish lets readers see durable entries. It needs s.journaling and s.mu.
+func (s *Store) publish(entries []entry) {
+	for _, e := range entries {
+		s.catalog.file(e.Seq, e.event)
+		s.recent.follow(e.Seq, e.event)
+		e.Purge = e.Purge || s.current.entries[e.Seq].Purge
+		s.current.entries[e.Seq] = e
 	}
-	after := s.current.mark
-	for _, write := range writes {
-		revised.file(write.Event().Seq, write.After)
-		if write.Before == nil {
-			after.Events++
-		}
-		if write.After == nil {
-			after.Events--
-		}
-	}
-	if err := s.journal.append(after, writes); err != nil {
-		return s.fail(err)
-	}
-	s.current.mark = after
-	if revised.head > s.catalog.head {
-		s.dir.attest(revised.head)
-	}
-	s.touch()
-	return nil
 }
 
 // fail ends all writing: after a failed write, memory and disk may disagree.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,6 +40,7 @@ type directory struct {
 	noted   atomic.Int64
 
 	free     atomic.Pointer[freeReading]
+	syncing  sync.Mutex
 	modified time.Time // of the folder, when it was last synced for good
 }
 
@@ -98,8 +100,10 @@ func (d *directory) require(bytes int64, maxAge time.Duration) error {
 	return nil
 }
 
-// syncEntries makes new files durable: Badger syncs their contents, and not their names.
+// syncEntries makes new files durable: to sync their contents does not sync their names.
 func (d *directory) syncEntries() error {
+	d.syncing.Lock()
+	defer d.syncing.Unlock()
 	info, err := d.folder.Stat()
 	if err != nil || info.ModTime().Equal(d.modified) {
 		return err

@@ -1,56 +1,46 @@
 package badgerstore
 
 import (
-	"maps"
+	"errors"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-// generationWeight is how much goes into the journal before it goes into Badger.
-const generationWeight = 4 << 20
+// These bound what goes into the journal before it goes into Badger.
+const (
+	generationBytes  = 8 << 20
+	generationEvents = 4096
+)
 
 // generation is what has been committed to the journal and is not yet in Badger.
 // Readers look here first. An event that is accepted and delivered within one
 // generation is written to Badger once.
 type generation struct {
-	mark   mark // as of its last batch
-	weight int
-	// writes have as Before what Badger holds once the earlier generations are in.
-	writes    map[uint64]*dedup.Write
-	byKey     map[dedup.Key]uint64
-	envelopes map[string][]place // only those that Badger's index lacks
-	catalog   revision
+	mark    mark // as of its last batch
+	entries map[uint64]entry
 
+	// These are set when it ends.
+	catalog      []func(*writer)
+	syncPayloads func() error
 	// applied is closed when a try at applying it has ended, with err.
 	applied chan struct{}
 	err     error
 }
 
-func generationAfter(last mark) *generation {
-	last.Generation++
-	return &generation{
-		mark: last, writes: map[uint64]*dedup.Write{}, byKey: map[dedup.Key]uint64{}, envelopes: map[string][]place{},
-		catalog: revision{numbers: map[string]uint32{}, blocks: map[uint64]*block{}},
-	}
+// advance ends the current generation, and returns it. It needs s.journaling.
+func (s *Store) advance() *generation {
+	g := s.current
+	g.catalog, g.syncPayloads, g.applied = s.catalog.snapshot(), s.payloads.syncLater(), make(chan struct{})
+	next := generationAfter(g.mark, len(g.entries))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.frozen, s.current = g, next
+	return g
 }
 
-func (g *generation) add(writes []*dedup.Write, revised *revision) {
-	maps.Copy(g.catalog.numbers, revised.numbers)
-	maps.Copy(g.catalog.blocks, revised.blocks)
-	g.catalog.head = revised.head
-	for _, write := range writes {
-		e, merged := write.Event(), *write
-		if earlier := g.writes[e.Seq]; earlier != nil {
-			if merged.Before = earlier.Before; merged.Payload == nil {
-				merged.Payload = earlier.Payload
-			}
-		}
-		g.writes[e.Seq], g.byKey[e.Key()] = &merged, e.Seq
-		if e.Envelope != "" && (write.Before == nil || write.Before.Envelope != e.Envelope) {
-			g.envelopes[e.Envelope] = append(g.envelopes[e.Envelope], place{e.CreatedAt, e.Seq})
-		}
-		g.weight += len(write.Payload) + 2048
-	}
+func generationAfter(last mark, events int) *generation {
+	last.Generation++
+	return &generation{mark: last, entries: make(map[uint64]entry, events)}
 }
 
 // rotate starts a new generation, and the old one on its way into Badger. It needs s.journaling.
@@ -58,15 +48,11 @@ func (s *Store) rotate() error {
 	if err := s.awaitFrozen(); err != nil {
 		return err
 	}
-	g := s.current
-	if len(g.writes) == 0 {
+	if len(s.current.entries) == 0 {
 		return nil
 	}
-	g.applied = make(chan struct{})
-	s.mu.Lock()
-	s.frozen, s.current = g, generationAfter(g.mark)
-	s.mu.Unlock()
-	s.journal.begin(s.current.mark.Generation)
+	g := s.advance()
+	s.journal.begin()
 	go func() {
 		defer close(g.applied)
 		g.err = s.apply(g)
@@ -107,7 +93,7 @@ func (s *Store) recover(applied mark) error {
 	if err != nil {
 		return err
 	}
-	s.current = generationAfter(applied)
+	s.current = generationAfter(applied, 0)
 	if len(frames) > 0 {
 		s.current.mark = frames[len(frames)-1].Mark
 		if frames[0].Mark.Generation > applied.Generation+1 {
@@ -115,38 +101,27 @@ func (s *Store) recover(applied mark) error {
 		}
 	}
 	for _, f := range frames {
-		revised, writes := s.catalog.revise(), make([]*dedup.Write, 0, len(f.Entries))
-		err := s.read(func(r reader) error {
-			r.quiet = true // a record may be missing because a part of its generation was applied
-			for _, entry := range f.Entries {
-				write := &dedup.Write{After: entry.Event, Payload: entry.Payload}
-				if write.Before, err = r.event(entry.Seq); err != nil {
+		for i, e := range f.Entries {
+			var r record
+			if e.Record != nil {
+				if err := dedup.Decode(e.Record, &r); err != nil {
 					return err
 				}
-				if write.After != nil {
-					write.After.Vault = entry.Vault
-				}
-				if revised.file(entry.Seq, write.After); write.Event() != nil {
-					writes = append(writes, write)
-				}
-				revised.head = max(revised.head, entry.Seq)
 			}
-			return nil
-		})
-		if err != nil {
+			f.Entries[i].event = r.joined()
+		}
+		if err := s.payloads.write(f.At, f.Payloads); err != nil {
 			return err
 		}
-		revised.publish()
-		s.current.add(writes, revised)
+		s.publish(f.Entries)
 	}
 	if s.catalog.events() < s.current.mark.Events {
 		s.damage.report(lostEvents)
 	}
 	s.current.mark.Events = s.catalog.events()
 	// They go into Badger as one generation, and stay in both files until then.
-	if err := s.apply(s.current); err != nil {
+	if err := s.apply(s.advance()); err != nil {
 		return err
 	}
-	s.current = generationAfter(s.current.mark)
-	return s.journal.wipe()
+	return errors.Join(s.journal.wipe(), s.payloads.resume())
 }

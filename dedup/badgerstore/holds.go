@@ -30,7 +30,7 @@ func (s *Store) Claim(_ context.Context, key dedup.Key, _ time.Duration) (hold d
 		delete(s.claims, key)
 		s.mu.Unlock()
 	}
-	return hold, e, err
+	return hold, e.Clone(), err
 }
 
 // The methods below need s.mu.
@@ -65,7 +65,6 @@ func (s *Store) release(changes []*dedup.Change) {
 
 func (s *Store) reschedule(writes []*dedup.Write) {
 	for _, write := range writes {
-		s.recent.follow(write)
 		write.Rescheduled(func(d *dedup.Delivery) {
 			if q := s.queues[dedup.Queue{Endpoint: write.After.Endpoint, Destination: d.Destination}]; q != nil {
 				q.reschedule(write.After, d)

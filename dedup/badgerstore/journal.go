@@ -1,6 +1,7 @@
 package badgerstore
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ import (
 type journal struct {
 	files  [2]*os.File
 	offset int64 // in the current generation's file
-	buffer []byte
+	buffer bytes.Buffer
 }
 
 // frame is one batch. On disk, its length comes before it.
@@ -30,6 +31,9 @@ type frame struct {
 
 	Mark    mark
 	Entries []entry
+	// Payloads were written At, and not synced.
+	At       dedup.Extent
+	Payloads []byte
 }
 
 // mark is a point in the store's history.
@@ -40,6 +44,15 @@ type mark struct {
 	Generation uint64
 	// Events is how many the store then held. Badger can lose a whole table without a word.
 	Events int
+	// PayloadBytes is how much of the payload files they had.
+	PayloadBytes int64
+}
+
+func (m *mark) count(e *dedup.Event, sign int) {
+	if e != nil {
+		m.Events += sign
+		m.PayloadBytes += int64(sign) * e.Vault.Extent.Length
+	}
 }
 
 // entry is an event as a batch left it.
@@ -47,14 +60,22 @@ type entry struct {
 	_ struct{} `cbor:",toarray"`
 
 	Seq uint64
-	// Event is nil if it was forgotten, and Payload unless the vault is new.
-	Event   *dedup.Event
-	Vault   dedup.Vault
-	Payload []byte
+	// Record is encoded, and like event, is nil if the event was forgotten.
+	Record []byte
+	// Purge is true if the event has just been erased.
+	Purge bool
+
+	event *dedup.Event
 }
 
-// keptJournalBytes is how much of a file, or of the buffer, is kept for reuse.
-const keptJournalBytes = 8 << 20
+func entryOf(write *dedup.Write) entry {
+	e := entry{Seq: write.Event().Seq, event: write.After}
+	if e.event != nil {
+		e.Record = dedup.Encode(recordOf(e.event))
+		e.Purge = write.Before != nil && write.Before.State() != dedup.Erased && e.event.State() == dedup.Erased
+	}
+	return e
+}
 
 func openJournal(dir string) (*journal, error) {
 	var (
@@ -62,7 +83,7 @@ func openJournal(dir string) (*journal, error) {
 		errs [2]error
 	)
 	for i := range j.files {
-		j.files[i], errs[i] = os.OpenFile(filepath.Join(dir, fmt.Sprintf("JOURNAL-%d", i)), os.O_RDWR|os.O_CREATE, 0o600)
+		j.files[i], errs[i] = os.OpenFile(filepath.Join(dir, fmt.Sprintf("JOURNAL-%c", 'A'+i)), os.O_RDWR|os.O_CREATE, 0o600)
 	}
 	if err := errors.Join(errs[:]...); err != nil {
 		j.close()
@@ -77,19 +98,13 @@ func (j *journal) close() {
 	}
 }
 
-func (j *journal) append(after mark, writes []*dedup.Write) error {
-	f := frame{Mark: after, Entries: make([]entry, len(writes))}
-	for i, write := range writes {
-		if f.Entries[i] = (entry{Seq: write.Event().Seq, Event: write.After, Payload: write.Payload}); write.After != nil {
-			f.Entries[i].Vault = write.After.Vault
-		}
-	}
-	data := dedup.AppendEncoded(append(j.buffer[:0], 0, 0, 0, 0), &f)
+func (j *journal) append(f *frame) error {
+	j.buffer.Reset()
+	j.buffer.Write([]byte{0, 0, 0, 0})
+	dedup.EncodeTo(&j.buffer, f)
+	data := j.buffer.Bytes()
 	binary.BigEndian.PutUint32(data, uint32(len(data)-4))
-	if cap(data) <= keptJournalBytes {
-		j.buffer = data
-	}
-	file := j.files[after.Generation%2]
+	file := j.files[f.Mark.Generation%2]
 	if _, err := file.WriteAt(data, j.offset); err != nil {
 		return err
 	}
@@ -98,16 +113,11 @@ func (j *journal) append(after mark, writes []*dedup.Write) error {
 }
 
 // begin starts a generation, over the one before the last, which must be in Badger.
-func (j *journal) begin(generation uint64) {
-	j.offset = 0
-	if info, err := j.files[generation%2].Stat(); err == nil && info.Size() > 4*keptJournalBytes {
-		_ = j.files[generation%2].Truncate(keptJournalBytes) // only to save space
-	}
-}
+func (j *journal) begin() { j.offset = 0 }
 
 // wipe empties both files, whose generations must be in Badger.
 func (j *journal) wipe() error {
-	j.offset, j.buffer = 0, nil
+	j.offset = 0
 	return errors.Join(j.files[0].Truncate(0), j.files[0].Sync(), j.files[1].Truncate(0), j.files[1].Sync())
 }
 

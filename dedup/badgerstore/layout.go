@@ -6,18 +6,19 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-// Each key starts with one of these. No key holds personal data.
+// layoutVersion is the version of the keys below, the journal and the payload files.
+const layoutVersion = 2
+
+// Each key starts with one of these. No key holds personal data. All that a new
+// event writes sorts after the older events, so compaction need not rewrite those.
 const (
-	tableBlock    = 'b' // block number → the classes of 256 events
-	tableClass    = 'c' // class number → dedup.Class
-	tableEvent    = 'e' // seq → dedup.Event, unless its vaulted has it
-	tableID       = 'i' // endpoint, id → seq
-	tableVault    = 'k' // seq → vaulted; never in the value log, where erasure could not reach
-	tableMeta     = 'm' // name → number
-	tableEnvelope = 'n' // envelope, createdAt, seq → nothing
-	tablePayload  = 'p' // seq, and from the second on a part number → sealed message
-	tableSetting  = 's' // name → value
-	tableToPurge  = 't' // seq → nothing; an erased event that is not yet purged
+	tableEvent   = 'e' // seq → record, with an event that is not beside its vault
+	tableVault   = 'k' // seq → record; never in the value log, where erasure could not reach
+	tableMeta    = 'm' // name → number
+	tableSetting = 's' // name → value
+	tableToPurge = 't' // seq → nothing; an erased event that is not yet purged
+	tableClass   = 'u' // class number → dedup.Class
+	tableBlock   = 'v' // block number → what the catalog knows of 256 events
 )
 
 var (
@@ -28,43 +29,34 @@ var (
 	headKey = []byte{tableMeta, 'h'}
 )
 
-// vaulted is an event's vault, with its record if the two are small enough for
-// the tree. They usually are, and every key costs each event about 10 µs.
-type vaulted struct {
+// record is an event with its vault. Every key costs each event about 10 µs, so
+// the two are parted only if they are too large for the tree.
+type record struct {
 	_ struct{} `cbor:",toarray"`
 
-	Vault dedup.Vault
-	Event *dedup.Event
+	Vault  dedup.Vault
+	Extent dedup.Extent
+	Event  *dedup.Event
+}
+
+func recordOf(e *dedup.Event) *record {
+	return &record{Vault: e.Vault, Extent: e.Vault.Extent, Event: e}
+}
+
+// joined returns the record's event with its vault, or nil if it has no event.
+func (r *record) joined() *dedup.Event {
+	if r.Event != nil {
+		r.Event.Vault = r.Vault
+		r.Event.Vault.Extent = r.Extent
+	}
+	return r.Event
 }
 
 func numberKey(table byte, n uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 9), table), n)
 }
 
-// partBytes is the most of a payload that one value holds. Badger refuses a value larger than a log file.
-const partBytes = valueLogBytes / 2
-
-func payloadKey(seq uint64, part int) []byte {
-	if part == 0 {
-		return numberKey(tablePayload, seq)
-	}
-	return append(numberKey(tablePayload, seq), byte(part))
-}
-
 // lastNumber reads the number that ends a key.
 func lastNumber(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
 
-func idKey(key dedup.Key) []byte {
-	return []byte(string(rune(tableID)) + key.Endpoint + "\x00" + key.ID)
-}
-
 func settingKey(name string) []byte { return append([]byte{tableSetting}, name...) }
-
-func envelopePrefix(envelope string) []byte {
-	key := append(make([]byte, 0, len(envelope)+19), tableEnvelope)
-	return append(binary.BigEndian.AppendUint16(key, uint16(len(envelope))), envelope...)
-}
-
-func envelopeKey(envelope string, createdAt dedup.Time, seq uint64) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(envelopePrefix(envelope), uint64(createdAt)), seq)
-}

@@ -24,10 +24,7 @@ func (s *Store) List(_ context.Context, q dedup.Query) (events []*dedup.Event, e
 		if q.NewestFirst {
 			from, to, step = to, from, ^uint64(0)
 		}
-		cursors, err := r.cursors(q)
-		if err != nil {
-			return err
-		}
+		cursors := r.cursors(q)
 		if !q.NewestFirst && len(cursors) == 0 {
 			defer r.walk(q.Limit)()
 		}
@@ -40,14 +37,14 @@ func (s *Store) List(_ context.Context, q dedup.Query) (events []*dedup.Event, e
 			return seq
 		})
 		for seq := agree(cursors, from); seq != 0; seq = agree(cursors, seq+step) {
-			e, err := r.event(seq)
+			e, err := r.shared(seq)
 			if err != nil {
 				return err
 			}
 			if !confirms(q, e) {
 				continue
 			}
-			if events = append(events, e); len(events) >= q.Limit {
+			if events = append(events, e.Clone()); len(events) >= q.Limit {
 				break
 			}
 		}
@@ -67,50 +64,28 @@ func agree(cursors []cursor, seq uint64) uint64 {
 	return seq
 }
 
-func (r reader) cursors(q dedup.Query) (cursors []cursor, err error) {
+func (r reader) cursors(q dedup.Query) (cursors []cursor) {
 	if len(q.Seqs) > 0 {
 		cursors = append(cursors, sliceCursor(slices.Clone(q.Seqs), q.NewestFirst))
 	}
 	if len(q.IDs) > 0 {
-		seqs, err := r.seqsOfIDs(q.IDs)
-		if err != nil {
-			return nil, err
-		}
-		cursors = append(cursors, sliceCursor(seqs, q.NewestFirst))
+		cursors = append(cursors, sliceCursor(r.seqsNamed(byID, 0, q.IDs...), q.NewestFirst))
 	}
 	if q.Envelope != "" {
-		var seqs []uint64
-		err := r.envelope(q.Envelope, q.CreatedAfter, func(p place) bool {
-			seqs = append(seqs, p.seq)
-			return true
-		})
-		if err != nil {
-			return nil, err
-		}
-		cursors = append(cursors, sliceCursor(seqs, q.NewestFirst))
+		cursors = append(cursors, sliceCursor(r.seqsNamed(byEnvelope, q.CreatedAfter, q.Envelope), q.NewestFirst))
 	}
-	return cursors, nil
+	return cursors
 }
 
-func (r reader) seqsOfIDs(ids []string) (seqs []uint64, err error) {
-	endpoints := map[string]bool{}
-	r.withCatalog(func(c *catalog) {
-		for _, class := range c.classes[1:] {
-			endpoints[class.Endpoint] = true
-		}
-	})
-	for endpoint := range endpoints {
-		for _, id := range ids {
-			e, err := r.find(dedup.Key{Endpoint: endpoint, ID: id})
-			if err != nil {
-				return nil, err
-			}
-			if e != nil {
-				seqs = append(seqs, e.Seq)
+func (r reader) seqsNamed(kind nameKind, createdAfter dedup.Time, names ...string) (seqs []uint64) {
+	for _, name := range names {
+		for _, p := range r.named(kind, name) {
+			if createdAfter == 0 || p.createdAt > createdAfter {
+				seqs = append(seqs, p.seq)
 			}
 		}
 	}
-	return seqs, nil
+	return seqs
 }
 
 func sliceCursor(seqs []uint64, backward bool) cursor {
@@ -128,9 +103,13 @@ func sliceCursor(seqs []uint64, backward bool) cursor {
 }
 
 // confirms checks on the record itself what the cursors said, since the catalog
-// may be ahead of it, and many external ids share a tag.
+// may be ahead of it, and knows names only by their hashes.
 func confirms(q dedup.Query, e *dedup.Event) bool {
 	if e == nil || e.ReceivedAt < q.Since || (q.Until != 0 && e.ReceivedAt >= q.Until) {
+		return false
+	}
+	// Of a damaged event, the hashes are all that is known.
+	if e.ID != "" && ((len(q.IDs) > 0 && !slices.Contains(q.IDs, e.ID)) || (q.Envelope != "" && e.Envelope != q.Envelope)) {
 		return false
 	}
 	if len(q.Indexes) > 0 && !slices.ContainsFunc(q.Indexes, func(index []byte) bool { return bytes.Equal(index, e.Vault.Index) }) {

@@ -3,13 +3,10 @@ package badgerstore
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/dgraph-io/badger/v4"
-
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/batch"
 )
 
 // purgeBatch bounds the events of one pass, since Badger compares every key that
@@ -27,7 +24,7 @@ func (s *Store) Purge(ctx context.Context) error {
 	for ctx.Err() == nil {
 		var secrets, markers [][]byte
 		err := s.read(func(r reader) error {
-			return r.scan([]byte{tableToPurge}, nil, func(key, _ []byte) error {
+			return r.scan([]byte{tableToPurge}, func(key, _ []byte) error {
 				if len(key) != len(numberKey(tableToPurge, 0)) {
 					return nil // left by an interrupted destroy, and dropped with its marker
 				}
@@ -55,6 +52,8 @@ func (s *Store) destroy(groups ...[][]byte) error {
 	if s.salvage != nil {
 		return s.salvage
 	}
+	s.compacting.Lock()
+	defer s.compacting.Unlock()
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	for _, keys := range groups {
@@ -93,51 +92,4 @@ func (s *Store) drop(keys [][]byte) (err error) {
 		}
 	}
 	return s.dir.sync()
-}
-
-// Reclaim implements [dedup.Store]. Under steady traffic, compaction learns
-// which values are dead by itself. After a large prune it is made to.
-func (s *Store) Reclaim(ctx context.Context, freed int64) (err error) {
-	defer recoverDamage(&err)
-	s.upkeep.Lock()
-	defer s.upkeep.Unlock()
-	if s.closed {
-		return batch.ErrClosed
-	}
-	if s.salvage != nil {
-		return nil
-	}
-	if s.freed += freed; s.freed > max(1<<20, s.dir.size()/8) {
-		if err := s.flush(); err != nil {
-			return err
-		}
-		s.discardOldVersions()
-		// Dropping a key is the one way to have the memtable flushed.
-		if err := s.destroy([][]byte{{tableMeta, 0}}); err != nil {
-			return err
-		}
-		if err := s.db.Flatten(1); err != nil {
-			return err
-		}
-		s.freed = 0
-	}
-	for err == nil && ctx.Err() == nil {
-		if err = s.dir.require(floorBytes, 0); err == nil {
-			err = s.collect()
-		}
-	}
-	if errors.Is(err, badger.ErrNoRewrite) {
-		return nil
-	}
-	return err
-}
-
-// collect rewrites one value-log file that is mostly dead.
-func (s *Store) collect() error {
-	s.collecting.Lock()
-	defer s.collecting.Unlock()
-	s.touch()
-	// The file is deleted only when the iterators that are open now have closed.
-	defer s.discardOldVersions()
-	return s.db.RunValueLogGC(0.5)
 }

@@ -91,7 +91,7 @@ func (s *Store) Lease(_ context.Context, request dedup.LeaseRequest) (leases []d
 			s.token++
 			q.leased[e.Seq] = lease{token: s.token, envelope: e.Envelope}
 			q.busy[e.Envelope]++
-			leases = append(leases, dedup.Lease{Hold: dedup.Hold{Token: s.token, Destination: q.Destination}, Event: e, Payload: s.recent.get(e.Seq).payload})
+			leases = append(leases, dedup.Lease{Hold: dedup.Hold{Token: s.token, Destination: q.Destination}, Event: e})
 		}
 		return nil
 	})
@@ -137,12 +137,12 @@ func (q *queue) examine(r reader, t ticket, request dedup.LeaseRequest) (*dedup.
 	if _, leased := q.leased[t.seq]; leased || !r.store.catalog.admits(&q.waiting, r.store.catalog.classOf(t.seq)) {
 		return nil, nil
 	}
-	e := r.store.recent.get(t.seq).event
+	e := r.store.recent.get(t.seq)
 	if e == nil {
 		if err := q.readAhead(r, t.seq); err != nil {
 			return nil, err
 		}
-		if e = r.store.recent.get(t.seq).event; e == nil {
+		if e = r.store.recent.get(t.seq); e == nil {
 			return nil, nil
 		}
 	}
@@ -179,32 +179,32 @@ func (q *queue) readAhead(r reader, seq uint64) error {
 	}
 	defer r.walk(len(seqs))()
 	for _, seq := range seqs {
-		e, err := r.event(seq)
-		var payload []byte
-		if e != nil && e.Size < recentPayloadBytes {
-			payload, err = r.payload(seq)
-		}
+		e, err := r.shared(seq)
 		if err != nil {
 			return err
 		}
 		if e != nil {
-			r.store.recent.put(e, payload)
+			r.store.recent.put(e)
 		}
 	}
 	return nil
 }
 
 // blocked reports whether another event of e's envelope is leased, or waits ahead of it.
-func (q *queue) blocked(r reader, e *dedup.Event) (blocked bool, err error) {
+func (q *queue) blocked(r reader, e *dedup.Event) (bool, error) {
 	if q.busy[e.Envelope] > 0 {
 		return true, nil
 	}
 	c, own := &r.store.catalog, place{e.CreatedAt, e.Seq}
-	err = r.envelope(e.Envelope, 0, func(p place) bool {
-		blocked = p.compare(own) < 0 && c.admits(&q.waiting, c.classOf(p.seq))
-		return !blocked
-	})
-	return blocked, err
+	for _, p := range r.named(byEnvelope, e.Envelope) {
+		if p.compare(own) >= 0 || !c.admits(&q.waiting, c.classOf(p.seq)) {
+			continue
+		}
+		if ahead, err := r.shared(p.seq); err != nil || (ahead != nil && ahead.Envelope == e.Envelope) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
 func (q *queue) issue(seq uint64, d *dedup.Delivery) {

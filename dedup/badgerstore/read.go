@@ -19,8 +19,6 @@ type reader struct {
 	unapplied [2]*generation
 	// walkers, if not nil, serve reads that go up a table in order.
 	walkers *walkers
-	// quiet keeps damage from being reported.
-	quiet bool
 	// locked is true if store.mu is held.
 	locked bool
 }
@@ -59,71 +57,34 @@ func (r reader) withMemory(use func()) {
 
 func (r reader) withCatalog(use func(*catalog)) { r.withMemory(func() { use(&r.store.catalog) }) }
 
-// eachUnapplied visits the generations, newest first, until visit returns true.
-func (r reader) eachUnapplied(visit func(*generation) (done bool)) {
-	r.withMemory(func() {
-		for _, g := range r.unapplied {
-			if g != nil && visit(g) {
-				return
-			}
-		}
-	})
+// named is [catalog.named] for the events that r can see.
+func (r reader) named(kind nameKind, name string) (places []place) {
+	r.withCatalog(func(c *catalog) { places = c.named(kind, name, r.head) })
+	return places
 }
 
-// envelope visits the places of an envelope's events created after a time, in
-// no set order, until visit returns false. A place may be stale or come twice.
-func (r reader) envelope(id string, createdAfter dedup.Time, visit func(place) bool) error {
-	var places []place
-	r.eachUnapplied(func(g *generation) bool {
-		places = append(places, g.envelopes[id]...)
-		return false
-	})
-	for _, p := range places {
-		if p.createdAt > createdAfter && !visit(p) {
-			return nil
-		}
-	}
-	err := r.scan(envelopePrefix(id), envelopeKey(id, createdAfter+1, 0), func(key, _ []byte) error {
-		if !visit(place{dedup.Time(lastNumber(key[:len(key)-8])), lastNumber(key)}) {
-			return errStop
-		}
-		return nil
-	})
-	if errors.Is(err, dedup.ErrDamaged) {
-		r.store.damage.report("the index of envelopes is unreadable in part, so some events may be missed by envelope, or go out of order")
-		return nil
-	}
-	return err
-}
-
-func decodeInto[T any](record *T) func([]byte) error {
-	return func(data []byte) error { return dedup.Decode(data, record) }
-}
-
-// record passes the value of key to use, which must not keep it.
-func (r reader) record(key []byte, use func([]byte) error) (found bool, err error) {
+// get decodes the value of key into a record, which stays as it is if there is none.
+func get[T any](r reader, key []byte, record *T) (err error) {
 	defer recoverDamage(&err) // here, so that a bad entry spoils no other
-	if item := r.walkers.advance(r.txn, key); item != nil {
-		return true, item.Value(use)
+	item := r.walkers.advance(r.txn, key)
+	if item == nil {
+		if item, err = r.txn.Get(key); errors.Is(err, badger.ErrKeyNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
 	}
-	item, err := r.txn.Get(key)
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	return true, item.Value(use)
+	return item.Value(func(data []byte) error { return dedup.Decode(data, record) })
 }
 
 var errStop = errors.New("stop scanning")
 
-// scan visits the keys under prefix, from from if that is not nil, until visit
-// returns an error. errStop ends the scan without one.
-func (r reader) scan(prefix, from []byte, visit func(key, value []byte) error) (err error) {
+// scan visits the keys under prefix until visit returns an error. errStop ends the scan without one.
+func (r reader) scan(prefix []byte, visit func(key, value []byte) error) (err error) {
 	defer recoverDamage(&err)
 	it := r.txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
 	defer it.Close()
-	for it.Seek(from); it.Valid(); it.Next() {
+	for it.Rewind(); it.Valid(); it.Next() {
 		item := it.Item()
 		err := item.Value(func(value []byte) error { return visit(item.Key(), value) })
 		if errors.Is(err, errStop) {
@@ -135,15 +96,24 @@ func (r reader) scan(prefix, from []byte, visit func(key, value []byte) error) (
 	return nil
 }
 
-// event returns the event at seq, a placeholder if it is damaged, or nil if there is none.
-func (r reader) event(seq uint64) (*dedup.Event, error) {
-	var write *dedup.Write
-	r.eachUnapplied(func(g *generation) bool {
-		write = g.writes[seq]
-		return write != nil
+// shared returns the event at seq, a placeholder if it is damaged, or nil if there
+// is none. Others may have the same event, so it must not be changed.
+func (r reader) shared(seq uint64) (*dedup.Event, error) {
+	var (
+		known entry
+		found bool
+	)
+	r.withMemory(func() {
+		known.event = r.store.recent.get(seq)
+		found = known.event != nil
+		for _, g := range r.unapplied {
+			if g != nil && !found {
+				known, found = g.entries[seq]
+			}
+		}
 	})
-	if write != nil {
-		return write.After.Clone(), nil
+	if found {
+		return known.event, nil
 	}
 	e, err := r.stored(seq)
 	if e != nil || (err != nil && !errors.Is(err, dedup.ErrDamaged)) {
@@ -154,7 +124,7 @@ func (r reader) event(seq uint64) (*dedup.Event, error) {
 			e = c.classes[class].Placeholder(seq)
 		}
 	})
-	if e != nil && !r.quiet {
+	if e != nil {
 		r.store.damage.report("an event's record is unreadable; it is listed without an id")
 	}
 	return e, nil
@@ -162,83 +132,51 @@ func (r reader) event(seq uint64) (*dedup.Event, error) {
 
 // stored returns the event that Badger has at seq, or nil.
 func (r reader) stored(seq uint64) (*dedup.Event, error) {
-	var v vaulted
-	if _, err := r.record(numberKey(tableVault, seq), decodeInto(&v)); err != nil {
+	var vaulted, apart record
+	if err := get(r, numberKey(tableVault, seq), &vaulted); err != nil {
 		return nil, err
 	}
-	if v.Event == nil {
-		if _, err := r.record(numberKey(tableEvent, seq), decodeInto(&v.Event)); err != nil {
+	if vaulted.Event == nil {
+		if err := get(r, numberKey(tableEvent, seq), &apart); err != nil {
 			return nil, err
 		}
+		vaulted.Event = apart.Event
 	}
-	if v.Event == nil || v.Event.Seq != seq {
+	if vaulted.Event == nil || vaulted.Event.Seq != seq {
 		return nil, nil
 	}
-	v.Event.Vault = v.Vault
-	return v.Event, nil
+	return vaulted.joined(), nil
 }
 
-// find returns the event with a key, or nil.
-func (r reader) find(key dedup.Key) (*dedup.Event, error) {
-	var seq uint64
-	r.eachUnapplied(func(g *generation) bool {
-		seq = g.byKey[key]
-		return seq != 0
-	})
-	if seq != 0 {
-		return r.event(seq)
+// find is [reader.shared] for a key. A damaged event is taken for it, for want of a better one.
+func (r reader) find(key dedup.Key) (damaged *dedup.Event, _ error) {
+	for _, p := range r.named(byID, key.ID) {
+		e, err := r.shared(p.seq)
+		if err != nil || (e != nil && e.Key() == key) {
+			return e, err
+		}
+		if e != nil && e.Key() == (dedup.Key{Endpoint: key.Endpoint}) {
+			damaged = e
+		}
 	}
-	entry := idKey(key)
-	if !r.store.ids.mayHave(entry) {
-		return nil, nil
-	}
-	found, err := r.record(entry, decodeInto(&seq))
-	if errors.Is(err, dedup.ErrDamaged) {
-		// To take the id for a new one repeats an event at worst.
-		r.store.damage.report("an id's entry is unreadable, so that event may be delivered twice")
-		return nil, nil
-	}
-	if !found || err != nil {
-		return nil, err
-	}
-	e, err := r.event(seq)
-	if e != nil && e.ID != "" && e.Key() != key {
-		return nil, nil
-	}
-	return e, err
+	return damaged, nil
 }
 
 // Payloads implements [dedup.Store].
 func (s *Store) Payloads(_ context.Context, seqs ...uint64) ([][]byte, error) {
 	s.touch()
 	payloads := make([][]byte, len(seqs))
-	return payloads, s.read(func(r reader) (err error) {
+	return payloads, s.read(func(r reader) error {
 		defer r.walk(len(seqs))()
-		for i := 0; i < len(seqs) && err == nil; i++ {
-			payloads[i], err = r.payload(seqs[i])
+		for i, seq := range seqs {
+			e, err := r.shared(seq)
+			if e != nil {
+				payloads[i], err = s.payloads.read(e.Vault.Extent)
+			}
+			if err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
-}
-
-func (r reader) payload(seq uint64) (payload []byte, err error) {
-	known := false
-	r.eachUnapplied(func(g *generation) bool {
-		if write := g.writes[seq]; write != nil && (write.After == nil || write.After.Vault.Sealed == nil) {
-			known = true
-		} else if write != nil && write.Payload != nil {
-			known, payload = true, write.Payload
-		}
-		return known
-	})
-	for part := 0; !known && err == nil && len(payload) == part*partBytes; part++ {
-		_, err = r.record(payloadKey(seq, part), func(value []byte) error {
-			payload = append(payload, value...)
-			return nil
-		})
-	}
-	if errors.Is(err, dedup.ErrDamaged) {
-		return nil, nil // which fails to open, like any other damage
-	}
-	return payload, err
 }

@@ -16,8 +16,8 @@ import (
 // residentFileBytes is how much mapped file memory, Caddy's binary included, sets off a trim.
 const residentFileBytes = 96 << 20
 
-// trimResident unmaps the pages of Badger's finished files. Badger keeps every
-// file mapped, so each page that it ever wrote or read would count as resident
+// trimResident unmaps the pages of Badger's tables. Badger keeps every
+// one mapped, so each page that it ever wrote or read would count as resident
 // for good. The pages stay in the kernel's cache, and come back on use.
 //
 // MADV_DONTNEED would zero any private memory that took the place of an unmapped
@@ -29,14 +29,6 @@ func (s *Store) trimResident() {
 		return
 	}
 	pinned := map[string]bool{}
-	collecting := !s.collecting.TryLock()
-	if !collecting {
-		// Only a collection unmaps a value log, and only the newest is ever remapped.
-		defer s.collecting.Unlock()
-		for _, name := range finishedLogs(s.dir.path) {
-			pinned[name] = true
-		}
-	}
 	_ = s.read(func(r reader) error {
 		// An iterator holds the tables that exist when it is made: at least those
 		// that exist both before and after.
@@ -51,27 +43,6 @@ func (s *Store) trimResident() {
 		s.dir.unmapPages(pinned)
 		return nil
 	})
-}
-
-// finishedLogs returns the value-log files other than the one being written.
-func finishedLogs(dir string) (names []string) {
-	entries, _ := os.ReadDir(dir)
-	newest, newestNumber := "", -1
-	for _, entry := range entries {
-		digits, isLog := strings.CutSuffix(entry.Name(), ".vlog")
-		number, err := strconv.Atoi(digits)
-		if !isLog || err != nil {
-			continue
-		}
-		name := entry.Name()
-		if number > newestNumber {
-			name, newest, newestNumber = newest, name, number
-		}
-		if name != "" {
-			names = append(names, name)
-		}
-	}
-	return names
 }
 
 // unmapPages drops the pages of the named files from this process.

@@ -4,6 +4,7 @@
 package badgerstore
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -26,12 +27,15 @@ import (
 
 const (
 	// Badger pools eight buffers for building tables, each of twice tableBytes, and
-	// triples any that a flushed memtable overflows. These sizes keep them from growing.
-	memTableBytes = 5 << 20
-	tableBytes    = 2 << 20
-	// Values from this size up go to the value log, and are not rewritten by compaction.
-	valueThreshold = 1 << 10
-	valueLogBytes  = 32 << 20
+	// triples any that overflows. They hold a flushed memtable, and a table of the
+	// catalog's blocks as long as each of those fits in one of Badger's.
+	memTableBytes   = 5 << 19
+	tableBytes      = 2 << 20
+	tableBlockBytes = 8 << 10
+	// Values from this size up go to the value log. Only the record of an event
+	// that has failed at many destinations is that large.
+	valueThreshold = 64 << 10
+	valueLogBytes  = 8 << 20
 	batchWeight    = 2 << 20
 )
 
@@ -46,20 +50,23 @@ type Options struct {
 
 // Store implements [dedup.Store].
 type Store struct {
-	db      *badger.DB
-	dir     *directory
-	journal *journal
-	damage  *damageLog
-	group   *batch.Group[*dedup.Change]
-	changed batch.Signal
+	db       *badger.DB
+	dir      *directory
+	journal  *journal
+	payloads *payloadFiles
+	damage   *damageLog
+	group    *batch.Group[*dedup.Change]
+	changed  batch.Signal
 	// salvage, if set, is the damage that keeps the store from taking new events.
 	salvage error
 	broken  atomic.Pointer[error]
 
 	// Take locks in this order.
 	upkeep     sync.Mutex   // one purge or reclaim at a time
-	freed      int64        // bytes pruned since the last forced compaction
+	keptDead   int64        // bytes of the payload files that the last reclaim left dead
+	compacting sync.Mutex   // one rewrite of Badger's tables at a time
 	journaling sync.Mutex   // one batch at a time; its holder may read catalog and current without mu
+	joined     bytes.Buffer // its buffer for payloads
 	writing    sync.Mutex   // one Badger transaction at a time; its holder may read version and settings without mu
 	open       sync.RWMutex // read-held for the life of each read transaction
 	closed     bool
@@ -77,9 +84,6 @@ type Store struct {
 	token           uint64
 	recent          recent
 
-	ids idFilter
-
-	collecting sync.Mutex // held while value-log files may be deleted
 	used       chan struct{}
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -109,6 +113,9 @@ func Open(o Options) (*Store, error) {
 }
 
 func open(o Options) (_ *Store, err error) {
+	if _, err := os.Stat(filepath.Join(o.Dir, "JOURNAL-0")); err == nil {
+		return nil, errors.New("a build from before the first release wrote it; run backup with that build, and restore into a new directory with this one")
+	}
 	dir, err := openDirectory(o.Dir, o.MinFreeDisk)
 	if err != nil {
 		return nil, err
@@ -118,6 +125,7 @@ func open(o Options) (_ *Store, err error) {
 	}
 	s := &Store{
 		dir: dir, damage: &damageLog{path: filepath.Join(o.Dir, damageFile), log: o.Log}, catalog: newCatalog(),
+		payloads: newPayloadFiles(dir),
 		settings: map[string][]byte{}, claims: map[dedup.Key]uint64{}, queues: map[dedup.Queue]*queue{},
 		used: make(chan struct{}, 1),
 	}
@@ -137,17 +145,13 @@ func open(o Options) (_ *Store, err error) {
 	config := badger.DefaultOptions(o.Dir).
 		WithSyncWrites(true).WithVerifyValueChecksum(true).WithDetectConflicts(false).WithMetricsEnabled(false).
 		WithLogger(logger{o.Log, s}).
-		WithMemTableSize(memTableBytes).WithNumMemtables(2).WithNumCompactors(2).
-		WithBaseTableSize(tableBytes).WithBaseLevelSize(24 << 20).WithNumLevelZeroTables(8).WithNumLevelZeroTablesStall(24).
+		WithMemTableSize(memTableBytes).WithNumMemtables(2).WithNumCompactors(0).
+		WithBaseTableSize(tableBytes).WithBlockSize(tableBlockBytes).WithBaseLevelSize(24 << 20).WithNumLevelZeroTables(1).WithNumLevelZeroTablesStall(1 << 20).
 		WithValueThreshold(valueThreshold).WithValueLogFileSize(valueLogBytes).
 		WithCompression(options.None).WithBlockCacheSize(0) // sealed bytes do not compress
 	config.TableSizeMultiplier = 1
 	if s.salvage, err = checkTables(config); err != nil {
 		return nil, err
-	}
-	if s.salvage != nil {
-		// Compacting a damaged table can panic where nothing can recover.
-		config = config.WithNumCompactors(0).WithNumLevelZeroTablesStall(1 << 20)
 	}
 	// A crash can leave an empty log file or two. Each fails one Open, which repairs it.
 	for range 3 {
@@ -175,22 +179,22 @@ func (s *Store) load() error {
 		applied      mark
 	)
 	err := s.read(func(r reader) error {
-		if _, err := r.record(formatKey, decodeInto(&format)); err != nil {
+		if err := get(r, formatKey, &format); err != nil {
 			return err
 		}
-		if err := dedup.CheckFormat("it", int(format), dedup.FormatVersion); err != nil {
+		if err := dedup.CheckFormat("it", int(format), layoutVersion); err != nil {
 			return err
 		}
-		_, _ = r.record(headKey, decodeInto(&head))       // if damaged, the witness serves
-		_, _ = r.record(appliedKey, decodeInto(&applied)) // if damaged, the journal is applied again
-		err := r.scan([]byte{tableSetting}, nil, func(key, value []byte) error {
+		_ = get(r, headKey, &head)       // if damaged, the witness serves
+		_ = get(r, appliedKey, &applied) // if damaged, the journal is applied again
+		err := r.scan([]byte{tableSetting}, func(key, value []byte) error {
 			s.settings[string(key[1:])] = append([]byte(nil), value...)
 			return nil
 		})
 		return errors.Join(err, r.loadCatalog(&s.catalog))
 	})
 	if errors.Is(err, dedup.ErrDamaged) {
-		s.salvage, s.catalog = salvageError(err), newCatalog()
+		s.salvage = salvageError(err)
 		err = s.rebuildCatalog()
 	}
 	if err != nil {
@@ -208,7 +212,7 @@ func (s *Store) load() error {
 		s.damage.log.Error("the store takes no new events", "error", s.salvage)
 	}
 	return s.write(func(w *writer) {
-		format := uint64(dedup.FormatVersion)
+		format := uint64(layoutVersion)
 		w.set(formatKey, dedup.Encode(&format))
 		w.set(headKey, dedup.Encode(&s.catalog.head))
 	}, func() {})
@@ -293,6 +297,7 @@ func (s *Store) Close() error {
 
 func (s *Store) closeFiles() {
 	s.dir.close()
+	s.payloads.close()
 	if s.journal != nil {
 		s.journal.close()
 	}

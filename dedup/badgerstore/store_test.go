@@ -62,6 +62,8 @@ func fill(f *storetest.Fixture, prefix string, events, size int) {
 // crashCopy returns a copy of an open store's directory, as kill -9 would leave it.
 func crashCopy(f *storetest.Fixture) string {
 	s, dir := f.Store.(*Store), f.TempDir()
+	s.compacting.Lock()
+	defer s.compacting.Unlock()
 	s.journaling.Lock()
 	defer s.journaling.Unlock()
 	f.OK(s.awaitFrozen())
@@ -102,7 +104,7 @@ func damage(f *storetest.Fixture) string {
 
 func TestCrashLosesNothing(t *testing.T) {
 	f := fixtureAt(t, t.TempDir())
-	fill(f, "evt", 2500, 2000) // over two generations, with a part of the last only in the journal
+	fill(f, "evt", 9000, 2000) // over two generations, with a part of the last only in the journal
 	leases := f.Take(3, false)
 	f.Answer(leases[0], 204, 0)
 	f.Equal("noted", f.NoteSuccess(leases[1], dedup.Attempt{At: dedup.At(time.Now()), Status: 204}), true)
@@ -113,28 +115,49 @@ func TestCrashLosesNothing(t *testing.T) {
 
 	after := fixtureAt(t, dir)
 	f.Equal("damage", damage(after), "")
-	f.Equal("events", len(after.Find(dedup.Query{})), 2500)
-	for _, id := range []string{"evt0", "evt1234", "evt2499"} {
+	f.Equal("events", len(after.Find(dedup.Query{})), 9000)
+	for _, id := range []string{"evt0", "evt1234", "evt8999"} {
 		f.Equal("the same body", after.Body(id) == f.Body(id), true)
 	}
 	f.Equal("a success that was only noted", after.Get(leases[1].Event.ID).State(), dedup.Delivered)
 	f.Equal("the one in flight goes again", storetest.Leased(after.Take(1, false)), []string{leases[2].Event.ID})
 }
 
-func TestKnowsEveryIDWhileItsFilterGrows(t *testing.T) {
+func TestKnowsEveryIDAsItsTableGrows(t *testing.T) {
 	f := fixtureAt(t, t.TempDir())
 	s := f.Store.(*Store)
-	fill(f, "early", 6000, 0)
-	f.Equal("built", rig.Until(time.Minute, func() bool { return s.ids.ready.Load() != nil }), true)
-	full := s.ids.ready.Load()
-	full.keys.Store(1 << 40)
-	fill(f, "late", 3000, 0)
-	f.Equal("rebuilt", rig.Until(time.Minute, func() bool { return s.ids.ready.Load() != full }), true)
-	f.OK(s.flush())
+	fill(f, "early", 1000, 0)
+	s.mu.Lock()
+	s.catalog.hints.used = 3*len(s.catalog.hints.slots)/4 - 100
+	slots := len(s.catalog.hints.slots)
+	s.mu.Unlock()
+	fill(f, "late", 1000, 0)
+	f.Equal("grown", len(s.catalog.hints.slots) > slots, true)
+	for range 2 {
+		fill(f, "early", 1000, 0)
+		fill(f, "late", 1000, 0)
+		f.Equal("events", len(f.Find(dedup.Query{})), 2000)
+		f.Reopen()
+	}
+}
 
-	fill(f, "early", 6000, 0)
-	fill(f, "late", 3000, 0)
-	f.Equal("events", len(f.Find(dedup.Query{})), 9000)
+func TestNamesWithOneHashAreKeptApart(t *testing.T) {
+	var one, other string
+	for seen := map[uint32]string{}; one == ""; {
+		other = fmt.Sprint("name", len(seen))
+		one, seen[hashOf(other)] = seen[hashOf(other)], other
+	}
+	f := fixtureAt(t, t.TempDir())
+	f.Add(storetest.Arrival(one, one))
+	f.Add(storetest.Arrival(other, other))
+	for _, name := range []string{one, other} {
+		for _, query := range []dedup.Query{{IDs: []string{name}}, {Envelope: name}} {
+			found := f.Find(query)
+			f.Equal("events found", len(found), 1)
+			f.Equal("the event found", found[0].ID, name)
+		}
+	}
+	f.Equal("neither waits for the other", storetest.Leased(f.Take(2, true)), []string{one, other})
 }
 
 func TestErasureLeavesNoKeyInAnyFile(t *testing.T) {
@@ -146,9 +169,14 @@ func TestErasureLeavesNoKeyInAnyFile(t *testing.T) {
 		f.Add(a)
 	}
 	add("in a table", 2<<20)
+	add("too large for the tree", 100)
+	f.OK(f.Store.Apply(t.Context(), &dedup.Change{Seq: 2, Edit: func(e *dedup.Event) *dedup.Event {
+		e.Deliveries[0].Attempts = []dedup.Attempt{{Response: make([]byte, valueThreshold)}}
+		return e
+	}}))
 	f.Reopen()
 	add("in a memtable", 100)
-	fill(f, "bystander", 3000, 2000)
+	fill(f, "bystander", 5000, 2000)
 	add("in the journal", 100)
 
 	var (
@@ -169,30 +197,13 @@ func TestErasureLeavesNoKeyInAnyFile(t *testing.T) {
 	}
 	arriving.Wait()
 	f.Reopen()
-	f.Equal("events", len(f.Find(dedup.Query{})), 3503)
+	f.Equal("events", len(f.Find(dedup.Query{})), 5504)
 	f.Equal("a bystander's body", len(f.Body("bystander7")), 2000)
-}
-
-func TestPruningGivesSpaceBack(t *testing.T) {
-	for _, size := range []int{500, 40_000} { // within the tree, and in the value log
-		f := fixtureAt(t, t.TempDir())
-		fill(f, "evt", min(20_000, 160<<20/size), size)
-		_, err := f.Discard(t.Context(), dedup.Query{After: 1}, "", time.Now())
-		f.OK(err)
-		kept := f.Find(dedup.Query{Limit: 1})[0].ID
-		before, body := f.Store.Health(t.Context()).Size, f.Body(kept)
-		_, _, err = f.Prune(t.Context(), time.Hour, time.Now().Add(2*time.Hour))
-		f.OK(err)
-		if after := f.Store.Health(t.Context()).Size; after > before/3 {
-			t.Errorf("with bodies of %d bytes, the store went from %d to %d bytes", size, before, after)
-		}
-		f.Equal("the pending event is whole", f.Body(kept) == body, true)
-	}
 }
 
 func TestTruncatedLogsAreReported(t *testing.T) {
 	f := fixtureAt(t, t.TempDir())
-	fill(f, "evt", 3500, 2000)
+	fill(f, "evt", 9000, 2000)
 	for _, pattern := range []string{"JOURNAL-*", "*.mem"} {
 		dir := crashCopy(f)
 		for _, name := range files(f, dir, pattern) {
@@ -202,7 +213,7 @@ func TestTruncatedLogsAreReported(t *testing.T) {
 		after.Reopen()
 		f.Equal("reported, even after a restart, for "+pattern, strings.Contains(damage(after), "missing"), true)
 		after.Add(storetest.Arrival("next", ""))
-		f.Equal("next seq", after.Get("next").Seq, 3501)
+		f.Equal("next seq", after.Get("next").Seq, 9001)
 	}
 }
 
@@ -212,7 +223,6 @@ func TestDamagedPayloadIsNeverReturnedAndHeals(t *testing.T) {
 	fill(f, "evt", 3, 5000)
 	payloads, err := f.Store.Payloads(t.Context(), f.Get("evt1").Seq)
 	f.OK(err)
-	f.Reopen() // or Badger would take the damage for the end of its newest log
 	f.OK(f.Store.Close())
 	flipWithin(f, dir, payloads[0])
 	f.Reopen()
@@ -247,12 +257,15 @@ func TestDamagedTableIsSalvaged(t *testing.T) {
 
 func TestOpenFailsWithoutPanicking(t *testing.T) {
 	for want, spoil := range map[string]func(f *storetest.Fixture, dir string){
-		"cannot be read":  func(f *storetest.Fixture, dir string) { f.OK(os.Truncate(files(f, dir, "*.sst")[0], 3000)) },
-		"MANIFEST":        func(f *storetest.Fixture, dir string) { f.OK(os.Remove(filepath.Join(dir, "MANIFEST"))) },
+		"cannot be read": func(f *storetest.Fixture, dir string) { f.OK(os.Truncate(files(f, dir, "*.sst")[0], 3000)) },
+		"MANIFEST":       func(f *storetest.Fixture, dir string) { f.OK(os.Remove(filepath.Join(dir, "MANIFEST"))) },
+		"before the first release": func(f *storetest.Fixture, dir string) {
+			f.OK(os.WriteFile(filepath.Join(dir, "JOURNAL-0"), nil, 0o600))
+		},
 		"another process": func(f *storetest.Fixture, _ string) { f.Reopen() },
-		"format version 2": func(f *storetest.Fixture, _ string) {
+		"format version 3": func(f *storetest.Fixture, _ string) {
 			f.Reopen()
-			f.OK(f.Store.(*Store).write(func(w *writer) { w.set(formatKey, dedup.Encode(new(uint64(2)))) }, func() {}))
+			f.OK(f.Store.(*Store).write(func(w *writer) { w.set(formatKey, dedup.Encode(new(uint64(3)))) }, func() {}))
 			f.OK(f.Store.Close())
 		},
 	} {

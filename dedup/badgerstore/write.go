@@ -85,14 +85,14 @@ func (s *Store) writeLocked(fill func(*writer), publish func()) (err error) {
 // apply puts a generation into Badger, each event within one transaction. The
 // last one marks the generation as applied; until then it may be applied again.
 func (s *Store) apply(g *generation) error {
-	steps := make([]func(*writer), 0, len(g.writes))
-	// In order, since a forgotten id may have come again under a later seq.
-	for _, seq := range slices.Sorted(maps.Keys(g.writes)) {
-		steps = append(steps, func(w *writer) { w.event(g.writes[seq]) })
+	if err := g.syncPayloads(); err != nil {
+		return s.fail(err)
 	}
-	if !s.catalog.rebuilt {
-		steps = append(steps, g.catalog.steps()...)
+	steps := make([]func(*writer), 0, len(g.entries)+len(g.catalog)+1)
+	for _, seq := range slices.Sorted(maps.Keys(g.entries)) { // Badger inserts faster in order
+		steps = append(steps, func(w *writer) { w.event(g.entries[seq]) })
 	}
+	steps = append(steps, g.catalog...)
 	steps = append(steps, func(w *writer) { w.set(appliedKey, dedup.Encode(&g.mark)) })
 	for len(steps) > 0 {
 		err := s.write(func(w *writer) {
@@ -111,59 +111,23 @@ func (s *Store) apply(g *generation) error {
 	return nil
 }
 
-func (w *writer) event(write *dedup.Write) {
-	if write.Event() == nil {
-		return // made and forgotten within the generation
+func (w *writer) event(entry entry) {
+	switch e := entry.event; {
+	case e == nil:
+		w.delete(numberKey(tableVault, entry.Seq))
+		w.delete(numberKey(tableEvent, entry.Seq))
+	case e.Vault.Sealed == nil:
+		w.delete(numberKey(tableVault, e.Seq))
+		w.set(numberKey(tableEvent, e.Seq), entry.Record)
+	case len(entry.Record) < valueThreshold:
+		w.set(numberKey(tableVault, e.Seq), entry.Record)
+	default:
+		w.set(numberKey(tableVault, e.Seq), dedup.Encode(&record{Vault: e.Vault, Extent: e.Vault.Extent}))
+		w.set(numberKey(tableEvent, e.Seq), dedup.Encode(&record{Event: e}))
 	}
-	before, after, seq := write.Before, write.After, write.Event().Seq
-	added := write.NewVault()
-	if before != nil && ((added != nil && write.Payload != nil) || after == nil || (after.Vault.Sealed == nil && after.Payload != before.Payload)) {
-		// Headers may have taken a payload into one part more than its body needs.
-		for part := 0; part <= (before.Size+partBytes/2)/partBytes; part++ {
-			w.delete(payloadKey(seq, part))
-		}
+	if entry.Purge {
+		w.set(numberKey(tableToPurge, entry.Seq), nil)
 	}
-	if added != nil {
-		for part, data := range slices.Collect(slices.Chunk(write.Payload, partBytes)) {
-			w.set(payloadKey(seq, part), data)
-		}
-	}
-
-	moved := before == nil || after == nil || before.Envelope != after.Envelope || before.CreatedAt != after.CreatedAt
-	if moved && before != nil && before.Envelope != "" {
-		w.delete(envelopeKey(before.Envelope, before.CreatedAt, seq))
-	}
-	if after == nil {
-		w.delete(numberKey(tableEvent, seq))
-		w.delete(numberKey(tableVault, seq))
-		w.delete(idKey(before.Key()))
-		return
-	}
-	if moved && after.Envelope != "" {
-		w.set(envelopeKey(after.Envelope, after.CreatedAt, seq), nil)
-	}
-	w.record(after, before != nil)
-	if before == nil {
-		entry := idKey(after.Key())
-		w.store.ids.add(entry)
-		w.set(entry, dedup.Encode(&seq))
-	} else if after.Payload == dedup.PayloadErased && before.Payload != dedup.PayloadErased {
-		w.set(numberKey(tableToPurge, seq), nil)
-	}
-}
-
-func (w *writer) record(e *dedup.Event, replaces bool) {
-	vaultKey := numberKey(tableVault, e.Seq)
-	if e.Vault.Sealed != nil {
-		if both := dedup.Encode(&vaulted{Vault: e.Vault, Event: e}); len(both) < valueThreshold {
-			w.set(vaultKey, both)
-			return
-		}
-		w.set(vaultKey, dedup.Encode(&vaulted{Vault: e.Vault}))
-	} else if replaces {
-		w.delete(vaultKey)
-	}
-	w.set(numberKey(tableEvent, e.Seq), dedup.Encode(e))
 }
 
 // EditSetting implements [dedup.Store].

@@ -228,7 +228,7 @@ func (*Store) Purge(context.Context) error { return nil }
 
 // Reclaim implements [dedup.Store]. Autovacuum makes the space of payloads
 // reusable; this clears the holds of nodes that died.
-func (s *Store) Reclaim(ctx context.Context, _ int64) error {
+func (s *Store) Reclaim(ctx context.Context) error {
 	var statements pgx.Batch
 	statements.Queue(lockWrites)
 	statements.Queue(`DELETE FROM bonafide_claims WHERE lease_until < now() - interval '1 hour'`)

@@ -153,7 +153,9 @@ func backupAndRestore(f *Fixture) {
 	f.OK(err)
 	f.Equal("restored", []int{info.Events, info.Pending}, "[4 2]")
 	for _, e := range f.Find(dedup.Query{}) {
-		f.Equal(e.ID, *target.Get(e.ID), *e)
+		restored := target.Get(e.ID)
+		restored.Vault.Extent = e.Vault.Extent // each store chooses its own
+		f.Equal(e.ID, *restored, *e)
 	}
 	f.Equal("still paused", Leased(target.Take(9, false)), "[]")
 	f.OK(target.SetPaused(ctx, App, false, time.Now()))

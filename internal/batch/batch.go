@@ -17,9 +17,12 @@ const (
 	crowd = 4
 	// Past this many items, a batch gains little by growing.
 	maxGather = 32
-	// Gathering ends when nothing has come for a lull, or after maxLulls.
-	lull     = time.Millisecond
-	maxLulls = 8
+	// Gathering ends after maxWait, or when nothing has come for a lull. On a busy
+	// processor items come in bursts, so the lull grows with the size that is awaited.
+	lullPerItem = 125 * time.Microsecond
+	maxWait     = 8 * time.Millisecond
+	// This many patient items make a batch by themselves.
+	maxPatient = 64
 )
 
 // Group commits whatever is waiting as one batch, then whatever arrived
@@ -32,7 +35,7 @@ type Group[T any] struct {
 	mu      sync.Mutex
 	waiting []*round[T]
 	closed  bool
-	// wakeAt is the size at which the first waiting round wakes the committer.
+	// wakeAt is the number of urgent items at which the first waiting round wakes the committer.
 	wakeAt  int
 	wake    chan struct{}
 	stopped chan struct{}
@@ -41,8 +44,11 @@ type Group[T any] struct {
 type round[T any] struct {
 	items  []T
 	weight int
-	done   chan struct{}
-	err    error
+	// urgent counts the items that are not patient, and overdue is set when those have waited enough.
+	urgent  int
+	overdue bool
+	done    chan struct{}
+	err     error
 }
 
 // NewGroup starts a group. A batch weighs at most limit, unless it is a single
@@ -55,7 +61,12 @@ func NewGroup[T any](limit int, weigh func(T) int, commit func([]T) error) *Grou
 
 // Do returns when every item's batch has been committed, with their errors.
 // It cannot be cancelled, so the caller always learns what became of its items.
-func (g *Group[T]) Do(items ...T) error {
+func (g *Group[T]) Do(items ...T) error { return g.do(items, true) }
+
+// DoPatiently is Do for items that hold nothing up. They wait a few milliseconds to share a commit.
+func (g *Group[T]) DoPatiently(items ...T) error { return g.do(items, false) }
+
+func (g *Group[T]) do(items []T, urgent bool) error {
 	joined := make([]*round[T], 0, 1)
 	g.mu.Lock()
 	if g.closed {
@@ -63,16 +74,11 @@ func (g *Group[T]) Do(items ...T) error {
 		return ErrClosed
 	}
 	for _, item := range items {
-		if r := g.add(item); len(joined) == 0 || joined[len(joined)-1] != r {
+		if r := g.add(item, urgent); len(joined) == 0 || joined[len(joined)-1] != r {
 			joined = append(joined, r)
 		}
 	}
-	if g.ready() {
-		select {
-		case g.wake <- struct{}{}:
-		default:
-		}
-	}
+	g.wakeIfReady()
 	g.mu.Unlock()
 
 	var err error
@@ -84,26 +90,52 @@ func (g *Group[T]) Do(items ...T) error {
 	return err
 }
 
-func (g *Group[T]) add(item T) *round[T] {
+func (g *Group[T]) add(item T, urgent bool) *round[T] {
 	weight := g.weigh(item)
 	if n := len(g.waiting); n == 0 || g.waiting[n-1].weight+weight > g.limit {
 		g.waiting = append(g.waiting, &round[T]{done: make(chan struct{})})
 	}
 	r := g.waiting[len(g.waiting)-1]
-	r.items, r.weight = append(r.items, item), r.weight+weight
+	if r.items, r.weight = append(r.items, item), r.weight+weight; urgent {
+		r.urgent++
+	} else if len(r.items) == 1 {
+		time.AfterFunc(maxWait, func() {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			r.overdue = true
+			g.wakeIfReady()
+		})
+	}
 	return r
 }
 
 func (g *Group[T]) ready() bool {
-	return len(g.waiting) > 1 || (len(g.waiting) == 1 && len(g.waiting[0].items) >= g.wakeAt)
+	if len(g.waiting) != 1 || g.closed {
+		return len(g.waiting) > 0
+	}
+	r := g.waiting[0]
+	return r.urgent >= max(1, g.wakeAt) || r.overdue || len(r.items)-r.urgent >= maxPatient
 }
 
-// expect sets the size to be woken at, and returns how many items wait and whether that is enough.
+func (g *Group[T]) wakeIfReady() {
+	if g.ready() {
+		g.nudge()
+	}
+}
+
+func (g *Group[T]) nudge() {
+	select {
+	case g.wake <- struct{}{}:
+	default:
+	}
+}
+
+// expect sets the size to be woken at, and returns how many urgent items wait and whether that is enough.
 func (g *Group[T]) expect(size int) (waiting int, enough bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.wakeAt = size; len(g.waiting) > 0 {
-		waiting = len(g.waiting[0].items)
+		waiting = g.waiting[0].urgent
 	}
 	return waiting, g.ready() || g.closed
 }
@@ -111,13 +143,18 @@ func (g *Group[T]) expect(size int) (waiting int, enough bool) {
 func (g *Group[T]) run() {
 	defer close(g.stopped)
 	target, timer := float64(maxGather), time.NewTimer(0)
-	for range g.wake {
-		for r := g.next(); r != nil; r = g.next() {
+	for {
+		switch r, closed := g.next(); {
+		case r != nil:
 			r.err = g.commit(r.items)
 			close(r.done)
-			if len(r.items) >= crowd {
+			if r.urgent >= crowd {
 				target = g.gather(target, timer)
 			}
+		case closed:
+			return
+		default:
+			<-g.wake
 		}
 	}
 }
@@ -127,7 +164,8 @@ func (g *Group[T]) run() {
 // and half of them should be at work while the other half's batch is written.
 func (g *Group[T]) gather(target float64, timer *time.Timer) float64 {
 	waiting, enough := g.expect(int(target))
-	for lulls := 0; !enough && lulls < maxLulls; {
+	lull := max(time.Millisecond, time.Duration(target)*lullPerItem)
+	for start := time.Now(); !enough && time.Since(start) < maxWait; {
 		before := waiting
 		timer.Reset(lull)
 		select {
@@ -137,30 +175,27 @@ func (g *Group[T]) gather(target float64, timer *time.Timer) float64 {
 			if waiting, enough = g.expect(int(target)); waiting == before {
 				return max(float64(waiting)/2, target*0.8)
 			}
-			lulls++
 		}
 	}
 	return min(target+0.25, float64(maxGather))
 }
 
-func (g *Group[T]) next() *round[T] {
+func (g *Group[T]) next() (_ *round[T], closed bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.wakeAt = 0; len(g.waiting) == 0 {
-		return nil
+	if g.wakeAt = 0; !g.ready() {
+		return nil, g.closed
 	}
 	r := g.waiting[0]
 	g.waiting[0], g.waiting = nil, g.waiting[1:]
-	return r
+	return r, false
 }
 
 // Close commits what is waiting and refuses the rest.
 func (g *Group[T]) Close() {
 	g.mu.Lock()
-	if !g.closed {
-		g.closed = true
-		close(g.wake)
-	}
+	g.closed = true
+	g.nudge()
 	g.mu.Unlock()
 	<-g.stopped
 }

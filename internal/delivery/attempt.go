@@ -59,6 +59,8 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, answered func()) {
 	if settling := w.settling.Add(1); answer.Delivered() {
 		if settling <= maxNoted && w.ledger.NoteSuccess(lease, attempt) {
 			leave()
+			// The envelope's next event waits for the record, and a replay's claim ends with it.
+			result.Patient = !d.Ordered && w.queue.Destination != dedup.Site
 		}
 		answered()
 	}
