@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -149,14 +150,14 @@ func (l *Ledger) Release(ctx context.Context, key Key, seq uint64, hold Hold) er
 	return l.Store.Apply(ctx, &Change{Key: key, Seq: seq, Hold: hold})
 }
 
-// Superseded reports whether destination has had a later event of e's envelope.
-func (l *Ledger) Superseded(ctx context.Context, e *Event, destination string) (bool, error) {
-	if e.Envelope == "" {
-		return false, nil
+// Superseded reports whether a lease's destination has had a later event of its envelope.
+func (l *Ledger) Superseded(ctx context.Context, lease Lease) (bool, error) {
+	e := lease.Event
+	reached := func(c *Class) bool { return c.Endpoint == e.Endpoint && c.Standing(lease.Hold.Destination).Reached }
+	if e.Envelope == "" || lease.Later != nil {
+		return slices.ContainsFunc(lease.Later, func(c Class) bool { return reached(&c) }), nil
 	}
-	later, err := l.Store.List(ctx, Query{Envelope: e.Envelope, CreatedAfter: e.CreatedAt, Limit: 1, Class: func(c *Class) bool {
-		return c.Endpoint == e.Endpoint && c.Standing(destination).Reached
-	}})
+	later, err := l.Store.List(ctx, Query{Envelope: e.Envelope, CreatedAfter: e.CreatedAt, Limit: 1, Class: reached})
 	return len(later) > 0, err
 }
 

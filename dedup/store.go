@@ -114,6 +114,8 @@ type Lease struct {
 	Event *Event
 	// Payload is the sealed payload, if the store had it at hand.
 	Payload []byte
+	// Later has the classes of the envelope's later events, and is nil unless the store had them at hand.
+	Later []Class
 }
 
 // Delivery returns the leased delivery, as it was when leased.

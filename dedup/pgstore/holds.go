@@ -126,7 +126,9 @@ const leaseSQL = `WITH due AS (
 	RETURNING seq, token
 )
 SELECT ` + eventColumns + `, taken.token,
-	(SELECT payload FROM bonafide_payloads p WHERE p.seq = e.seq AND length(payload) < 131072)
+	(SELECT payload FROM bonafide_payloads p WHERE p.seq = e.seq AND length(payload) < 131072),
+	CASE WHEN $4 THEN ARRAY(SELECT (SELECT class FROM bonafide_classes WHERE id = later.class) FROM
+		(SELECT DISTINCT class FROM bonafide_events WHERE envelope = e.envelope AND created_at > e.created_at) later) END
 FROM taken, LATERAL (SELECT * FROM bonafide_events WHERE seq = taken.seq OFFSET 0) e`
 
 // Lease implements [dedup.Store]. Nodes take turns at each queue, but need not
@@ -137,6 +139,7 @@ func (s *Store) Lease(ctx context.Context, request dedup.LeaseRequest) (leases [
 		r          row
 		token      uint64
 		payload    []byte
+		later      [][]byte
 		parked     bool
 	)
 	queue := request.Queue.String()
@@ -151,9 +154,11 @@ func (s *Store) Lease(ctx context.Context, request dedup.LeaseRequest) (leases [
 	}
 	each(statements.Queue(leaseSQL, queue, request.Limit, max(0, request.FailingLimit), request.Ordered, request.TTL.Microseconds()), func() error {
 		e, err := r.event()
-		leases = append(leases, dedup.Lease{Hold: dedup.Hold{Token: token, Destination: request.Queue.Destination}, Event: e, Payload: payload})
+		leases = append(leases, dedup.Lease{
+			Hold: dedup.Hold{Token: token, Destination: request.Queue.Destination}, Event: e, Payload: payload, Later: decodeClasses(later),
+		})
 		return err
-	}, r.targets(&token, &payload)...)
+	}, r.targets(&token, &payload, &later)...)
 	statements.Queue(`SELECT least($2::interval, min(due) - now()) FROM (VALUES (1), (2)) lanes (lane),
 		LATERAL (SELECT due FROM bonafide_queue WHERE queue = $1 AND lane = lanes.lane AND due > now() ORDER BY due LIMIT 1) q`,
 		queue, idleWait).QueryRow(func(row pgx.Row) error { return row.Scan(&wait) })

@@ -49,6 +49,20 @@ func classID(encoded []byte) int64 {
 	return int64(binary.BigEndian.Uint64(sum[:]))
 }
 
+// decodeClasses returns nil for nil, and if any is damaged.
+func decodeClasses(encoded [][]byte) []dedup.Class {
+	if encoded == nil {
+		return nil
+	}
+	classes := make([]dedup.Class, len(encoded))
+	for i := range encoded {
+		if dedup.Decode(encoded[i], &classes[i]) != nil {
+			return nil
+		}
+	}
+	return classes
+}
+
 // Census implements [dedup.Store].
 func (s *Store) Census(ctx context.Context) (counts []dedup.Count, head uint64, err error) {
 	var statements pgx.Batch

@@ -99,11 +99,14 @@ func ordered(f *Fixture) {
 	f.Answer(first[0], 204, 0)
 	late := f.Take(9, true)
 	f.Equal("next", Leased(late), "[a1]")
-	for id, want := range map[string]bool{"a1": true, "a3": false} {
-		superseded, err := f.Superseded(f.Context(), f.Get(id), App.Destination)
+	superseded := func(lease dedup.Lease) bool {
+		is, err := f.Superseded(f.Context(), lease)
 		f.OK(err)
-		f.Equal(id+" is superseded", superseded, want)
+		return is
 	}
+	unaided := func(id string) dedup.Lease { return dedup.Lease{Hold: late[0].Hold, Event: f.Get(id)} }
+	f.Equal("a1, a2 and b1 were superseded when leased", []bool{superseded(late[0]), superseded(first[0]), superseded(first[1])}, "[true false false]")
+	f.Equal("a1 and a3 are superseded", []bool{superseded(unaided("a1")), superseded(unaided("a3"))}, "[true false]")
 
 	f.Answer(late[0], 500, time.Hour)
 	f.Equal("behind an event that waits to be retried", Leased(f.Take(9, true)), "[]")

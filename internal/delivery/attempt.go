@@ -14,8 +14,11 @@ import (
 // is how many more events a power cut can repeat.
 const maxNoted = 128
 
-// errOverdue is a lease that has waited too long to start its attempt.
-var errOverdue = errors.New("the last attempts are taking long to record")
+// quickAttempt is about what a commit to a database takes.
+const quickAttempt = 10 * time.Millisecond
+
+// errOverdue is a lease that has waited too long to start its attempt. Its event may have been paused or erased since.
+var errOverdue = errors.New("the lease is overdue")
 
 // attempt makes one attempt under a lease, and records it or gives the lease
 // back. It calls answered once the next delivery may be leased in its place.
@@ -42,7 +45,7 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, answered func()) {
 		attempt, _ := Answer{Err: err}.Attempt(start)
 		w.settle(lease, dedup.Result{Attempt: attempt}, nil, true)
 		return
-	case !errors.Is(err, dedup.ErrGone) && !errors.Is(err, dedup.ErrBusy):
+	case !errors.Is(err, dedup.ErrGone) && !errors.Is(err, dedup.ErrBusy) && !errors.Is(err, errOverdue):
 		w.complain("cannot start an attempt", err)
 	}
 	if err != nil || (w.sending.Err() != nil && !answer.Delivered()) {
@@ -56,12 +59,13 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, answered func()) {
 	attempt.Replay = lease.Delivery().Replay
 	result := w.classify(d, lease, answer, attempt)
 	defer w.settling.Add(-1)
-	if settling := w.settling.Add(1); answer.Delivered() {
-		if settling <= maxNoted && w.ledger.NoteSuccess(lease, attempt) {
-			leave()
-			// The envelope's next event waits for the record, and a replay's claim ends with it.
-			result.Patient = !d.Ordered && w.queue.Destination != dedup.Site
-		}
+	noted := w.settling.Add(1) <= maxNoted && answer.Delivered() && w.ledger.NoteSuccess(lease, attempt)
+	if noted {
+		leave()
+		// The envelope's next event waits for the record, and a replay's claim ends with it.
+		result.Patient = !d.Ordered && w.queue.Destination != dedup.Site
+	}
+	if w.storeLags.Store(answer.Delivered() && !noted && attempt.Duration < quickAttempt); answer.Delivered() {
 		answered()
 	}
 	w.settle(lease, result, response, false)
@@ -84,7 +88,7 @@ func (w *worker) pack(d *Destination, lease dedup.Lease) (*Parcel, error) {
 	message, err := w.ledger.Message(w.sending, e, lease.Payload)
 	parcel := &Parcel{Key: e.Key(), Message: message, Attempt: delivery.Tries + 1, Replay: delivery.Replay}
 	if err == nil && (d.Ordered || delivery.Replay) {
-		parcel.Superseded, err = w.ledger.Superseded(w.sending, e, w.queue.Destination)
+		parcel.Superseded, err = w.ledger.Superseded(w.sending, lease)
 	}
 	return parcel, err
 }

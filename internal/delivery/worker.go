@@ -26,7 +26,9 @@ type worker struct {
 	// unrecorded holds attempts from their request until a crash could no longer
 	// lose their outcome, so a crash repeats no more events than the concurrency.
 	unrecorded gate
-	expiring   atomic.Bool
+	// storeLags is true while the app answers quickly, and each success waits for its commit.
+	storeLags atomic.Bool
+	expiring  atomic.Bool
 
 	// These belong to run.
 	rate      Rate
@@ -113,6 +115,11 @@ func (w *worker) room(d *Destination, now time.Time) (room int, wait time.Durati
 			return 0, max(w.nextProbe.Sub(now), 50*time.Millisecond)
 		}
 		room = 1
+	} else if ahead := 2 * d.Concurrency; w.storeLags.Load() && d.Concurrency > 1 && d.Rate.Events == 0 {
+		// Fewer and larger leases then leave the store more time. They wait at the gate.
+		if room += ahead; room < ahead {
+			room = 0
+		}
 	}
 	if d.Rate != w.rate {
 		w.rate, w.limiter = d.Rate, d.Rate.Limiter()
