@@ -119,13 +119,18 @@ func (s sealer) binding(purpose string) []byte {
 	return []byte(purpose + s.key.Endpoint + "\x00" + s.key.ID)
 }
 
-// seal returns a random nonce, then the parts encrypted as one text, then its tag.
-func (s sealer) seal(purpose string, parts ...[]byte) []byte {
-	var nonce [nonceBytes]byte
-	_, _ = rand.Read(nonce[:]) // never fails
-	// A body may be megabytes, and this is its only copy.
-	text := bytes.Join(slices.Concat([][]byte{nonce[:]}, parts, [][]byte{make([]byte, tagBytes)}), nil)
-	return s.aead.Seal(text[:nonceBytes], text[:nonceBytes], text[nonceBytes:len(text)-tagBytes], s.binding(purpose))
+func (s sealer) seal(purpose string, plain []byte) []byte {
+	return s.sealIn(new(bytes.Buffer), purpose, plain, nil)
+}
+
+// sealIn returns a random nonce, head and body encrypted as one text, and its tag.
+// It uses the spare room of buffer, which stays empty.
+func (s sealer) sealIn(buffer *bytes.Buffer, purpose string, head, body []byte) []byte {
+	buffer.Grow(nonceBytes + len(head) + len(body) + tagBytes)
+	nonce := buffer.AvailableBuffer()[:nonceBytes]
+	_, _ = rand.Read(nonce) // never fails
+	plain := append(append(nonce, head...), body...)[nonceBytes:]
+	return s.aead.Seal(nonce, nonce, plain, s.binding(purpose))
 }
 
 func (s sealer) open(purpose string, sealed []byte) ([]byte, error) {

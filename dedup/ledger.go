@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -50,13 +51,19 @@ type Arrival struct {
 	At       time.Time
 }
 
+var payloadBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 // arrive stores an arrival unless a copy is held, and calls then on the event.
 // With a delivered or erased event, it only counts the duplicate.
 func (l *Ledger) arrive(ctx context.Context, a *Arrival, hold Hold, destinations []string, then func(*Event)) error {
 	keys := l.keys.Load()
 	vault, sealer := keys.newVault(a.Key, a.Facts.ExternalID)
-	now := At(a.At)
-	return l.apply(ctx, &Change{Key: a.Key, Hold: hold, Payload: sealer.sealMessage(&a.Message), Edit: func(e *Event) *Event {
+	now, buffer := At(a.At), payloadBuffers.Get().(*bytes.Buffer)
+	payload := sealer.sealMessage(buffer, &a.Message)
+	if cap(payload) <= 4*len(payload) { // or small events would keep a large one's buffer for ever
+		defer payloadBuffers.Put(buffer)
+	}
+	return l.apply(ctx, &Change{Key: a.Key, Hold: hold, Payload: payload, Edit: func(e *Event) *Event {
 		if e == nil {
 			e = &Event{Payload: PayloadPruned}
 		} else {

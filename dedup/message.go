@@ -76,8 +76,8 @@ func (h *head) describes(m *Message) bool {
 		h.Host == m.Host && h.Path == m.Path && h.Query == m.Query && slices.Equal(h.Headers, m.Headers)
 }
 
-// sealMessage seals the message's CBOR followed by its body.
-func (s sealer) sealMessage(m *Message) []byte {
+// sealMessage seals the message's CBOR followed by its body, as [sealer.sealIn] does.
+func (s sealer) sealMessage(buffer *bytes.Buffer, m *Message) []byte {
 	h := lastSealed.Load()
 	if !h.describes(m) {
 		h = &head{Message: *m}
@@ -85,7 +85,7 @@ func (s sealer) sealMessage(m *Message) []byte {
 		h.encoded, _ = cbor.Marshal(&h.Message) // plain data always encodes
 		lastSealed.Store(h)
 	}
-	return s.seal(forPayload, h.encoded, m.Body)
+	return s.sealIn(buffer, forPayload, h.encoded, m.Body)
 }
 
 // openMessage overwrites sealed.

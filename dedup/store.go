@@ -81,7 +81,7 @@ type Change struct {
 	// must be quick and must not call the store. A new event gets the next Seq,
 	// unless it brings a higher one.
 	Edit func(*Event) *Event
-	// Payload is stored if Edit gives the event a new vault.
+	// Payload is stored if Edit gives the event a new vault. The store must not keep the slice.
 	Payload []byte
 	// Patient says that nothing waits for the change, so it may wait to share a sync.
 	Patient bool

@@ -44,21 +44,19 @@ func Read(body []byte) (facts Facts) {
 	if !root.IsObject() {
 		return facts
 	}
-	for name, value := range root.ForEach {
-		switch {
-		case name.Str == "type":
-			facts.Type = Clip(text(value), MaxFactBytes)
-		case name.Str == "createdAt":
-			facts.CreatedAt, _ = time.Parse(time.RFC3339, value.Str)
-		case name.Str == "testMode" && value.Type == gjson.True:
-			facts.Mode = Test
-		case name.Str == "testMode" && value.Type == gjson.False:
-			facts.Mode = Live
-		case name.Str == "data":
-			facts.Envelope = Clip(text(value.Get("envelope.id")), MaxFactBytes)
-			facts.Status = Clip(text(value.Get("envelope.status")), MaxFactBytes)
-			facts.ExternalID = text(value.Get("envelope.externalId"))
-		}
+	// Each search ends at its field, so a long body is not read through.
+	facts = Facts{
+		Type:       Clip(text(root.Get("type")), MaxFactBytes),
+		Envelope:   Clip(text(root.Get("data.envelope.id")), MaxFactBytes),
+		Status:     Clip(text(root.Get("data.envelope.status")), MaxFactBytes),
+		ExternalID: text(root.Get("data.envelope.externalId")),
+	}
+	facts.CreatedAt, _ = time.Parse(time.RFC3339, root.Get("createdAt").Str)
+	switch root.Get("testMode").Type {
+	case gjson.True:
+		facts.Mode = Test
+	case gjson.False:
+		facts.Mode = Live
 	}
 	return facts
 }
