@@ -66,9 +66,9 @@ func (c *Class) Standing(destination string) Standing {
 	return Standing{}
 }
 
-// Placeholder stands in for an event whose record cannot be read, so that the
+// StandIn takes the place of an event whose record cannot be read, so that the
 // damage is listed and its deliveries fail like any others.
-func (c *Class) Placeholder(seq uint64) *Event {
+func (c *Class) StandIn(seq uint64) *Event {
 	e := &Event{Seq: seq, Endpoint: c.Endpoint, Type: c.Type, Payload: PayloadDamaged}
 	if c.Payload == PayloadErased {
 		e.Payload = PayloadErased

@@ -10,9 +10,6 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// FormatVersion is the version of the records that this build writes, in either store.
-const FormatVersion = 1
-
 var (
 	buffers    = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)

@@ -68,8 +68,8 @@ const (
 	PayloadPruned
 	PayloadDamaged
 	PayloadErased
-	// Forgotten asks the store to remove the event, id and all.
-	Forgotten
+	// PayloadForgotten asks the store to remove the event, id and all.
+	PayloadForgotten
 )
 
 func (p PayloadState) String() string {
@@ -77,7 +77,7 @@ func (p PayloadState) String() string {
 }
 
 // Event is the record of one webhook id. It is stored by position, as are the
-// types within it, so a change to their fields is a new [FormatVersion].
+// types within it, so a change to their fields is a new version of both stores and of backups.
 type Event struct {
 	_ struct{} `cbor:",toarray"`
 

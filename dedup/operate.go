@@ -96,7 +96,7 @@ func (l *Ledger) Prune(ctx context.Context, retention time.Duration, now time.Ti
 	}
 	payloads, err = sweep(retention, PayloadPruned, func(p PayloadState) bool { return p == PayloadHeld || p == PayloadDamaged })
 	if err == nil {
-		ids, err = sweep(retention+MinIDRetention, Forgotten, func(p PayloadState) bool { return p == PayloadPruned })
+		ids, err = sweep(retention+MinIDRetention, PayloadForgotten, func(p PayloadState) bool { return p == PayloadPruned })
 	}
 	if err == nil {
 		err = l.Store.Reclaim(ctx)

@@ -70,7 +70,7 @@ func Plan(changes []*Change, head *uint64, load func(*Change) (*Event, error)) (
 			}
 			write = &Write{Before: stored, After: stored}
 		}
-		if write.After != nil && write.After.Payload == Forgotten {
+		if write.After != nil && write.After.Payload == PayloadForgotten {
 			write, written = new(Write), false
 		}
 		current := write.After
@@ -94,7 +94,7 @@ func Plan(changes []*Change, head *uint64, load func(*Change) (*Event, error)) (
 		}
 	}
 	for _, write := range writes {
-		if write.After.Payload == Forgotten {
+		if write.After.Payload == PayloadForgotten {
 			write.After = nil
 		}
 	}

@@ -117,3 +117,21 @@ func (l *Ledger) editQuery(ctx context.Context, query Query, edit func(*Event) b
 	}
 	return total, nil
 }
+
+// Count counts the events of a query. It takes Before for a bound at the newest event, and may count later ones.
+func (l *Ledger) Count(ctx context.Context, query Query) (events int, err error) {
+	if len(query.Seqs)+len(query.IDs)+len(query.Indexes)+query.Limit > 0 || query.Envelope != "" || query.After != 0 || query.Since != 0 || query.Until != 0 {
+		err := l.Each(ctx, query, func(*Event) error {
+			events++
+			return nil
+		})
+		return events, err
+	}
+	counts, _, err := l.Store.Census(ctx)
+	for _, count := range counts {
+		if query.Class == nil || query.Class(&count.Class) {
+			events += count.Events
+		}
+	}
+	return events, err
+}

@@ -58,3 +58,21 @@ func TestFollowMissesNothing(t *testing.T) {
 	equal(t, "sent from before it began", len(laptop.seen("before")), 0)
 	equal(t, "exit status on Ctrl-C", follower.Signal(os.Interrupt), 0)
 }
+
+func TestActionsReachNoFurtherThanAsked(t *testing.T) {
+	t.Parallel()
+	a := startApp(t, "sender")
+	n := start(t, "", hook("mode live", a.deliver("app")))
+	n.expect("422 wrong_mode", webhook{id: "test", body: `{"type":"envelope.completed","testMode":true}`})
+	contains(t, "a replay to a named destination", n.fails("replay test --destination app"), "it is a test event")
+	equal(t, "what the app got", len(a.seen("")), 0)
+
+	n.cli("pause app")
+	n.accept("waiting")
+	for _, form := range []string{"all=no", "all=false", "state=pending&endpoint=+"} {
+		equal(t, "discard with "+form, fetch(t, "POST", "http://"+n.Admin+"/bonafide/discard?"+form, "").status, 400)
+	}
+	equal(t, "still waiting", len(n.events("state=pending")), 1)
+	n.cli("export")
+	contains(t, "the log", n.log(), `"action":"export"`)
+}

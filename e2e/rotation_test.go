@@ -37,6 +37,8 @@ func startBonaFide(t testing.TB) *bonaFide {
 	answer("POST /v1/webhook-endpoints/ep_1/test", `{"queued":true}`)
 	answer("GET /v1/webhook-endpoints/ep_1/deliveries", `{"rows":[{"of":"evt_held"},{"of":"evt_lost"},{"of":"evt_lost"}]}`)
 	answer("POST /v1/events/{id}/redeliver", `{"queued":true}`)
+	answer("POST /v1/webhook-endpoints/ep_bare/secret/rotate", `{"secret":"`+strings.TrimPrefix(secret("bare"), "whsec_")+`"}`)
+	mux.HandleFunc("POST /v1/webhook-endpoints/ep_slow/secret/rotate", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGatewayTimeout) })
 	mux.Handle("POST /v1/webhook-endpoints/ep_moved/test", http.RedirectHandler("/v1/webhook-endpoints/ep_1/test", http.StatusTemporaryRedirect))
 	mux.HandleFunc("POST /v1/webhook-endpoints/ep_1/secret/rotate", func(w http.ResponseWriter, _ *http.Request) {
 		b.rotations++
@@ -140,7 +142,7 @@ func TestRotationWarningsAndALeak(t *testing.T) {
 	contains(t, "metrics", n.admin("/metrics"), `caddy_bonafide_rotation_detected{endpoint="default"} 1`)
 
 	n.cli("account rotate ep_1 --secret-file secrets")
-	contains(t, "warnings", n.warnings(), "and the app is signed for with it")
+	contains(t, "warnings", n.warnings(), "and the app depends on it")
 	n.cli("account rotate ep_1 --secret-file secrets --revoke-old")
 	equal(t, "the file", read(t, file), secret("rotated2")+"\n# ours\n")
 	n.expect("401 bad_signature", webhook{id: "c", signers: "rotated1 sender"})

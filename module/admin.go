@@ -8,7 +8,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
 // adminRoutes serves the API under /bonafide/ on Caddy's admin endpoint.
@@ -29,7 +29,7 @@ func (adminRoutes) Routes() []caddy.AdminRoute {
 func serveAdmin(w http.ResponseWriter, r *http.Request) error {
 	app := activeApp()
 	for tries := 0; app == nil && caddy.ActiveContext().Context == nil && !caddy.Exiting() && tries < 100; tries++ {
-		delivery.Sleep(r.Context(), 20*time.Millisecond)
+		sleep.For(r.Context(), 20*time.Millisecond)
 		app = activeApp()
 	}
 	if app == nil {

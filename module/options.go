@@ -13,6 +13,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
 // DefaultName is the name of an endpoint that is given none.
@@ -101,7 +102,7 @@ type Destination struct {
 var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`)
 
 func checkName(name string) error {
-	if !validName.MatchString(name) || strings.HasPrefix(name, "whsec_") {
+	if !validName.MatchString(name) || strings.HasPrefix(name, signature.SecretPrefix) {
 		return errors.New(`a name is 1 to 64 letters, digits, "_", "." or "-"`)
 	}
 	return nil
@@ -120,7 +121,7 @@ func (o *Options) CheckValues() error {
 		return errors.New("max_body must be between 1 byte and 128MiB")
 	case o.Timeout < 0:
 		return errors.New("timeout must be above zero")
-	case strings.HasPrefix(o.SecretFile, "whsec_"):
+	case strings.HasPrefix(o.SecretFile, signature.SecretPrefix):
 		return errors.New("secret_file takes a path; give a secret with secret")
 	}
 	return event.Patterns(o.Events).Validate()

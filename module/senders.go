@@ -16,8 +16,8 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 )
 
-// arrive makes a built request look as if a listener had taken it, from loopback.
-func arrive(r *http.Request, overTLS bool) {
+// markAsLocal makes a built request look as if a listener had taken it, from loopback.
+func markAsLocal(r *http.Request, overTLS bool) {
 	r.RemoteAddr, r.RequestURI = "127.0.0.1:0", r.URL.RequestURI()
 	if overTLS {
 		r.TLS = &tls.ConnectionState{Version: tls.VersionTLS13, HandshakeComplete: true, ServerName: (&url.URL{Host: r.Host}).Hostname()}
@@ -26,7 +26,7 @@ func arrive(r *http.Request, overTLS bool) {
 
 // prepare gives a built request what Caddy's handlers and matchers expect of its context.
 func (e *endpoint) prepare(r *http.Request, w http.ResponseWriter, subject *ingress.Subject) *http.Request {
-	arrive(r, false)
+	markAsLocal(r, false)
 	r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, e.siteFor(r.Host).server)
 	addPlaceholders(r, e.Name, subject)
 	return r
@@ -43,7 +43,7 @@ type routeSender struct {
 }
 
 func (s routeSender) Send(r *http.Request, p *delivery.Parcel) delivery.Answer {
-	arrive(r, p.Message.TLS)
+	markAsLocal(r, p.Message.TLS)
 	return delivery.Record(func(w http.ResponseWriter, r *http.Request) error {
 		return withStatus(s.handler.ServeHTTP(w, s.endpoint.prepare(r, w, subjectOf(p))))
 	}, r)
@@ -64,7 +64,7 @@ type reentry struct {
 }
 
 func (s siteSender) Send(r *http.Request, p *delivery.Parcel) delivery.Answer {
-	arrive(r, p.Message.TLS)
+	markAsLocal(r, p.Message.TLS)
 	replayed := &reentry{endpoint: s.endpoint, parcel: p}
 	outer := delivery.Record(func(w http.ResponseWriter, r *http.Request) error {
 		s.endpoint.siteFor(r.Host).server.ServeHTTP(w, r)

@@ -1,15 +1,14 @@
 package replay
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
 // Outcomes of a replay.
@@ -112,15 +111,13 @@ func (run Run) sendOne(ctx context.Context, r *Record) Result {
 	parcel := &delivery.Parcel{Key: dedup.Key{Endpoint: r.Endpoint, ID: r.ID}, Message: r.Request.Message(), Attempt: 1, Replay: true}
 	answer := run.Target.Deliver(ctx, parcel)
 	if run.Unreachable != nil && answer.NeverConnected() {
-		for run.Unreachable(answer.Err); answer.NeverConnected() && delivery.Sleep(ctx, time.Second/2); {
+		for run.Unreachable(answer.Err); answer.NeverConnected() && sleep.For(ctx, time.Second/2); {
 			answer = run.Target.Deliver(ctx, parcel)
 		}
 	}
-	result.Outcome, result.Status, result.Detail = OutcomeDelivered, answer.Status, answer.String()
+	result.Outcome, result.Status, result.Detail = OutcomeDelivered, answer.Status, answer.String()+answer.Complaint()
 	if !answer.Delivered() {
-		if result.Outcome = OutcomeFailed; len(answer.Body) > 0 {
-			result.Detail = fmt.Sprintf("%s: %.200s", answer, bytes.TrimSpace(answer.Body))
-		}
+		result.Outcome = OutcomeFailed
 	}
 	return result
 }

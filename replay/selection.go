@@ -202,3 +202,6 @@ func (s Selection) matches(e *Summary) bool {
 		(s.ExternalID == "" || e.ExternalID == event.Clip(s.ExternalID, dedup.MaxExternalIDBytes)) &&
 		!e.ReceivedAt.Before(s.Since) && (s.Until.IsZero() || e.ReceivedAt.Before(s.Until))
 }
+
+// Blank reports whether a parameter's value says nothing, and so would select more than was meant.
+func Blank(value string) bool { return strings.Trim(value, " \t\r\n,") == "" }

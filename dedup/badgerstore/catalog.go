@@ -109,7 +109,7 @@ func (c *catalog) file(seq uint64, e *dedup.Event) {
 	switch {
 	case e == nil && b.Classes == [blockSeqs]uint32{}:
 		c.setBlock(seq/blockSeqs, nil)
-	case e != nil && e.ID != "": // a placeholder knows less than the catalog does
+	case e != nil && e.ID != "": // a stand-in knows less than the catalog does
 		*b.tag(seq), b.CreatedAt[at] = tagOf(e.Vault.Index), e.CreatedAt
 		b.Earliest, b.Latest = min(cmp.Or(b.Earliest, e.ReceivedAt), e.ReceivedAt), max(b.Latest, e.ReceivedAt)
 		c.name(seq, byID, e.ID)

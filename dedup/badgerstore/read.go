@@ -96,7 +96,7 @@ func (r reader) scan(prefix []byte, visit func(key, value []byte) error) (err er
 	return nil
 }
 
-// shared returns the event at seq, a placeholder if it is damaged, or nil if there
+// shared returns the event at seq, a stand-in if it is damaged, or nil if there
 // is none. Others may have the same event, so it must not be changed.
 func (r reader) shared(seq uint64) (*dedup.Event, error) {
 	var (
@@ -121,7 +121,7 @@ func (r reader) shared(seq uint64) (*dedup.Event, error) {
 	}
 	r.withCatalog(func(c *catalog) {
 		if class := c.classOf(seq); class != 0 {
-			e = c.classes[class].Placeholder(seq)
+			e = c.classes[class].StandIn(seq)
 		}
 	})
 	if e != nil {

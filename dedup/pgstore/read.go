@@ -35,7 +35,7 @@ func (r *row) event() (*dedup.Event, error) {
 	if dedup.Decode(r.record, e) != nil {
 		var class dedup.Class
 		err := dedup.Decode(r.class, &class)
-		return class.Placeholder(r.seq), err
+		return class.StandIn(r.seq), err
 	}
 	if r.vault != nil {
 		_ = dedup.Decode(r.vault, &e.Vault) // a damaged vault shows when the payload fails to open

@@ -12,7 +12,7 @@ const spanSeqs = 1024
 
 // migrations[n] takes the schema from version n to n+1. Add to the list, and
 // never change an entry. Text from senders is bytea, since it may hold a NUL.
-var migrations = [dedup.FormatVersion]string{`
+var migrations = []string{`
 CREATE TABLE bonafide_head (seq bigint NOT NULL);
 INSERT INTO bonafide_head VALUES (0);
 

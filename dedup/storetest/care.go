@@ -181,7 +181,7 @@ func forgottenAndBack(f *Fixture) {
 		_, err := f.Accept(f.Context(), a, nil)
 		f.OK(err)
 		changes = append(changes,
-			&dedup.Change{Key: a.Key, Seq: uint64(i + 1), Edit: func(e *dedup.Event) *dedup.Event { e.Payload = dedup.Forgotten; return e }},
+			&dedup.Change{Key: a.Key, Seq: uint64(i + 1), Edit: func(e *dedup.Event) *dedup.Event { e.Payload = dedup.PayloadForgotten; return e }},
 			&dedup.Change{Key: a.Key, Edit: func(e *dedup.Event) *dedup.Event {
 				return cmp.Or(e, &dedup.Event{Endpoint: a.Key.Endpoint, ID: a.Key.ID, Payload: dedup.PayloadPruned})
 			}})

@@ -34,8 +34,8 @@ type Client struct {
 	transport *http.Transport
 }
 
-// Private reports whether credentials sent to u are safe from the network.
-func Private(u *url.URL) bool {
+// SafeForCredentials reports whether credentials sent to u are safe from the network.
+func SafeForCredentials(u *url.URL) bool {
 	address, _ := netip.ParseAddr(u.Hostname())
 	return u.Scheme == "https" || (u.Scheme == "http" && (address.IsLoopback() || u.Hostname() == "localhost"))
 }
@@ -46,7 +46,7 @@ func NewClient(key, baseURL string) (*Client, error) {
 		return nil, errors.New("BONA_FIDE_API_KEY is not set to one API key; export it first")
 	}
 	base, err := url.Parse(cmp.Or(signature.Trim(baseURL), defaultURL))
-	if err != nil || base.Host == "" || !Private(base) {
+	if err != nil || base.Host == "" || !SafeForCredentials(base) {
 		return nil, errors.New("BONA_FIDE_API_URL must be an https:// URL or a loopback one, since the API key is sent there")
 	}
 	// With no connection to reuse, the transport has no ground to repeat a call.
@@ -55,6 +55,7 @@ func NewClient(key, baseURL string) (*Client, error) {
 
 // ServiceError is an answer that is not 2xx.
 type ServiceError struct {
+	Code    int
 	Status  string
 	Message string
 }
@@ -100,7 +101,7 @@ func (c *Client) Call(ctx context.Context, method string, body []byte, query url
 		message = "a redirect, which is not followed, to " + response.Header.Get("Location")
 	}
 	message = strings.ReplaceAll(string(HideSecrets([]byte(message))), c.key, "[API key]")
-	return nil, &ServiceError{Status: response.Status, Message: fmt.Sprintf("%.1000s", message)}
+	return nil, &ServiceError{Code: response.StatusCode, Status: response.Status, Message: fmt.Sprintf("%.1000s", message)}
 }
 
 var (
@@ -124,7 +125,12 @@ func Secrets(reply []byte) (secrets []string) {
 }
 
 // HideSecrets masks the secrets in a reply.
-func HideSecrets(reply []byte) []byte { return secretPattern.ReplaceAll(reply, []byte("[hidden]")) }
+func HideSecrets(reply []byte) []byte {
+	if field := gjson.GetBytes(reply, "secret"); field.Str != "" { // which may lack the prefix
+		reply = bytes.ReplaceAll(reply, []byte(field.Raw), []byte(`"[hidden]"`))
+	}
+	return secretPattern.ReplaceAll(reply, []byte("[hidden]"))
+}
 
 // EventIDs returns the distinct event ids in a reply, in order.
 func EventIDs(reply []byte) (ids []string) {

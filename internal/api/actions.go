@@ -26,6 +26,9 @@ func (c *call) targets() (dedup.Query, error) {
 	if c.selection.Everything() && !c.flag("all") {
 		return dedup.Query{}, badRequest("select some events, or set all=true")
 	}
+	if err := c.Gateway.CheckNames(c.r.Context(), c.ledger, c.selection.Endpoint, c.form.Get("destination")); err != nil {
+		return dedup.Query{}, err
+	}
 	return c.query(0)
 }
 

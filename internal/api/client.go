@@ -18,7 +18,7 @@ import (
 	"github.com/segmentio/encoding/json" // several times faster, which a stream of events needs
 	"github.com/tidwall/gjson"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -166,7 +166,7 @@ func (c *Client) Follow(ctx context.Context, form url.Values, connection func(er
 				connected = false
 				connection(broke)
 			}
-			delivery.Sleep(ctx, time.Second/4)
+			sleep.For(ctx, time.Second/4)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"net/http"
 	"strconv"
 	"time"
@@ -59,6 +58,9 @@ func (c *call) events() error {
 		if query.After > head && before == 0 {
 			return &Error{Status: http.StatusGone, Message: "the cursor is past the newest event, so the store has been replaced; start again"}
 		}
+	}
+	if c.flag("bodies") {
+		c.LogAction("export", c.form)
 	}
 	c.w.Header().Set("Content-Type", linesType)
 	if err := c.sendEvents(query); err != nil || !c.flag("follow") {
@@ -131,29 +133,11 @@ func (c *call) count() error {
 	if err != nil {
 		return err
 	}
-	events, err := CountEvents(c.r.Context(), c.ledger, query)
+	events, err := c.ledger.Count(c.r.Context(), query)
 	if err != nil {
 		return err
 	}
 	return c.send(Count{events})
-}
-
-// CountEvents counts the events of a query that [replay.Selection.Query] made.
-func CountEvents(ctx context.Context, ledger *dedup.Ledger, query dedup.Query) (events int, err error) {
-	if len(query.Seqs)+len(query.IDs)+len(query.Indexes)+query.Limit > 0 || query.Envelope != "" || query.Since != 0 || query.Until != 0 {
-		err := ledger.Each(ctx, query, func(*dedup.Event) error {
-			events++
-			return nil
-		})
-		return events, err
-	}
-	counts, _, err := ledger.Store.Census(ctx)
-	for _, count := range counts {
-		if query.Class == nil || query.Class(&count.Class) {
-			events += count.Events
-		}
-	}
-	return events, err
 }
 
 func (c *call) backup() error {

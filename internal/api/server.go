@@ -54,6 +54,9 @@ var routes = map[string]route{
 	"restore": {serve: (*call).restore, acts: true},
 }
 
+// flags are the parameters that are true or false.
+var flags = []string{"all", "dry_run", "follow", "bodies", "redact", "skip_missing"}
+
 // Error is a failed call.
 type Error struct {
 	Status  int    `json:"-"`
@@ -144,8 +147,13 @@ func (c *call) parse(route route) (err error) {
 		if !slices.Contains(route.parameters, name) && (!route.selects || !slices.Contains(replay.Parameters, name)) {
 			return badRequest("unknown parameter %q", name)
 		}
-		if slices.Contains(values, "") {
-			return badRequest("parameter %q is empty", name)
+		for _, value := range values {
+			if replay.Blank(value) {
+				return badRequest("parameter %q is empty", name)
+			}
+			if _, err := strconv.ParseBool(value); err != nil && slices.Contains(flags, name) {
+				return badRequest("parameter %q must be true or false", name)
+			}
 		}
 	}
 	if c.selection, err = replay.ParseSelection(c.form, time.Now().UTC()); err != nil {
@@ -166,8 +174,8 @@ func (s *Server) LogAction(name string, form url.Values) {
 }
 
 func (c *call) flag(name string) bool {
-	value, err := strconv.ParseBool(c.form.Get(name))
-	return c.form.Has(name) && (value || err != nil)
+	value, _ := strconv.ParseBool(c.form.Get(name)) // false if it is absent
+	return value
 }
 
 // send writes one line of the reply.

@@ -106,7 +106,7 @@ func (s service) obtainSecret(ctx context.Context, out *output, path string, unt
 
 	// To hang up on Ctrl-C would lose the secret.
 	reply, err := s.Call(context.WithoutCancel(ctx), http.MethodPost, body, nil, segments...)
-	if _, refused := errors.AsType[*account.ServiceError](err); refused {
+	if refusal, ok := errors.AsType[*account.ServiceError](err); ok && refusal.Code < http.StatusInternalServerError {
 		return "", err
 	} else if err != nil {
 		printAsReceived(out, reply)

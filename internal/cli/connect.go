@@ -50,7 +50,7 @@ func (c *connection) addFlags(cmd *cobra.Command) {
 
 func (c *connection) addFlagsWithStore(cmd *cobra.Command) {
 	c.addFlags(cmd)
-	cmd.Flags().StringVar(&c.store, "store", "", "a stopped store's `directory`, or a postgres:// URL; needs no running Caddy")
+	cmd.Flags().StringVar(&c.store, "store", "", "a stopped store's `directory`, or a PostgreSQL connection string; needs no running Caddy")
 	cmd.Flags().StringVar(&c.keyFile, "key-file", "", "`file` of that store's encryption keys, one a line")
 	cmd.MarkFlagsMutuallyExclusive("store", "url")
 }
@@ -59,6 +59,9 @@ func (c *connection) addFlagsWithStore(cmd *cobra.Command) {
 func (c *connection) with(use func(*api.Client) error) error {
 	if c.store != "" {
 		return c.withStore(use)
+	}
+	if c.keyFile != "" {
+		return errors.New("--key-file needs --store; a running gateway has its own keys")
 	}
 	connect := c.adminClient
 	if c.address == "" && c.config == "" {
@@ -120,7 +123,7 @@ func (c *connection) adminClient() (*api.Client, error) {
 
 func (c *connection) inspectorClient() (*api.Client, error) {
 	base, err := url.Parse(strings.TrimSpace(c.url))
-	if err != nil || base.Host == "" || !account.Private(base) {
+	if err != nil || base.Host == "" || !account.SafeForCredentials(base) {
 		return nil, errors.New("--url must be an https:// URL or a loopback one, since credentials and contracts travel over it")
 	}
 	header, err := parseHeaders(c.headers)

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -21,6 +22,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/simulate"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
 // demoCaddyfile takes the admin address, the directory, the gateway's address, the app's, and a password hash.
@@ -97,10 +99,10 @@ func demoCommand() *cobra.Command {
 		if err := d.startCaddy(ctx); err != nil {
 			return err
 		}
-		if err := d.introduce(out); err == nil {
+		if err = d.introduce(out); err == nil {
 			d.sendTraffic(ctx, secret)
 		}
-		return caddy.Stop()
+		return errors.Join(err, caddy.Stop())
 	})
 }
 
@@ -179,7 +181,7 @@ func (d *demo) sendTraffic(ctx context.Context, secret signature.Secret) {
 	defer sender.Wait()
 	names := simulate.LifecycleNames
 	// One of each lifecycle goes at once, so that there is something to see.
-	for i := 0; i < len(names) || delivery.Sleep(ctx, 4*time.Second); i++ {
+	for i := 0; i < len(names) || sleep.For(ctx, 4*time.Second); i++ {
 		events := maker.Envelope(simulate.Lifecycles[names[i%len(names)]], time.Now())
 		if sender.Send(ctx, events); i%4 == 0 {
 			simulate.Send(ctx, forger, events[0])

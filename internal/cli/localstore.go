@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -43,9 +44,12 @@ func (c *connection) withStore(use func(*api.Client) error) error {
 	return use(&api.Client{Base: "http://store/", Transport: &http.Transport{DialContext: listener.dial, ReadBufferSize: 64 << 10}})
 }
 
+// connectionString is a URL or keyword=value pairs. Taken for a directory, its password would be shown.
+var connectionString = regexp.MustCompile(`://|(^|\s)(host|hostaddr|dbname|user|password|service)\s*=`)
+
 func (c *connection) location() (gateway.Location, error) {
-	if strings.HasPrefix(c.store, "postgres://") || strings.HasPrefix(c.store, "postgresql://") {
-		return gateway.Postgres(c.store)
+	if connectionString.MatchString(c.store) {
+		return gateway.Postgres(strings.TrimSpace(c.store))
 	}
 	if !badgerstore.Exists(c.store) {
 		entries, _ := os.ReadDir(c.store)

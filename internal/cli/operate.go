@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"net/url"
 
 	"github.com/spf13/cobra"
@@ -68,8 +67,6 @@ func discardCommand() *cobra.Command {
 		switch {
 		case err != nil:
 			return err
-		case *destination == "" && cmd.Flags().Changed("destination"):
-			return errors.New("--destination is empty")
 		case *destination == "" && sel.none(selection):
 			return errNoSelection("discard")
 		}

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rivo/uniseg"
-	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
@@ -84,49 +82,6 @@ func (o *output) hint(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, human.Printable(fmt.Sprintf(format, args...)))
 }
 
-// table aligns rows. It prints them in batches, and its columns only ever widen.
-type table struct {
-	out    *output
-	indent string
-	widths []int
-	rows   [][]string
-}
-
-func (o *output) table(indent string, heading ...string) *table {
-	t := &table{out: o, indent: indent}
-	if len(heading) > 0 {
-		t.row(heading...)
-	}
-	return t
-}
-
-func (t *table) row(cells ...string) {
-	for i := range cells {
-		if cells[i] = human.Printable(cells[i]); cells[i] == "" {
-			cells[i] = "-"
-		}
-		if i == len(t.widths) {
-			t.widths = append(t.widths, 0)
-		}
-		t.widths[i] = max(t.widths[i], min(uniseg.StringWidth(cells[i]), 60))
-	}
-	if t.rows = append(t.rows, cells); len(t.rows) >= 1000 {
-		t.print()
-	}
-}
-
-func (t *table) print() {
-	for _, cells := range t.rows {
-		var line strings.Builder
-		line.WriteString(t.indent)
-		for i, cell := range cells[:len(cells)-1] {
-			line.WriteString(cell + strings.Repeat(" ", max(0, t.widths[i]-uniseg.StringWidth(cell))+2))
-		}
-		_, _ = fmt.Fprintln(t.out, line.String()+cells[len(cells)-1])
-	}
-	t.rows = t.rows[:0]
-}
-
 func localTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
@@ -139,48 +94,4 @@ func ago(t time.Time) string {
 		return ""
 	}
 	return human.Duration(max(time.Second, time.Since(t))) + " ago"
-}
-
-// longWork is the number of events from which a terminal gets a progress bar in place of a line for each.
-const longWork = 200
-
-// progress is a bar on stderr. A nil one does nothing.
-type progress struct{ bar *progressbar.ProgressBar }
-
-// newProgress calls total only for a terminal; -1 is an unknown number of bytes.
-func newProgress(label string, total func() int) *progress {
-	if !isTerminal(os.Stderr) {
-		return nil
-	}
-	n := total()
-	if n >= 0 && n < longWork {
-		return nil
-	}
-	return &progress{progressbar.NewOptions(n,
-		progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(label), progressbar.OptionShowCount(),
-		progressbar.OptionShowBytes(n < 0), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())}
-}
-
-func (p *progress) add(n int) {
-	if p != nil {
-		_ = p.bar.Add(n) // past its total, the bar just stays full
-	}
-}
-
-// Write counts bytes.
-func (p *progress) Write(data []byte) (int, error) {
-	p.add(len(data))
-	return len(data), nil
-}
-
-func (p *progress) clear() {
-	if p != nil {
-		_ = p.bar.Clear()
-	}
-}
-
-func (p *progress) finish() {
-	if p != nil {
-		_ = p.bar.Finish()
-	}
 }

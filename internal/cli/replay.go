@@ -86,9 +86,6 @@ path that each event arrived at.`,
 				return fmt.Errorf("--%s needs --to URL; without that, the gateway replays to its own destinations", name)
 			}
 		}
-		if flags.Changed("destination") && r.destination == "" {
-			return errors.New("--destination is empty")
-		}
 		return tally.conclude(r.inPlace(ctx, selection, tally))
 	})
 }

@@ -32,7 +32,7 @@ func (f selectorFlag) Type() string   { return f.kind }
 
 func (f selectorFlag) Set(value string) error {
 	switch {
-	case strings.Trim(value, " \t\r\n,") == "":
+	case replay.Blank(value):
 		return errors.New("it is empty, which would select more than was meant; is a shell variable unset?")
 	case f.values.Has(f.name) && !f.repeatable:
 		return errors.New("it is given twice")

@@ -106,10 +106,7 @@ func describe(answer delivery.Answer) string {
 	if outcome := answer.Header.Get(ingress.HeaderOutcome); outcome != "" {
 		text += " (" + outcome + ")"
 	}
-	if body := strings.TrimSpace(string(answer.Body)); body != "" && !answer.Delivered() {
-		text += fmt.Sprintf(": %.200s", body)
-	}
-	return text
+	return text + answer.Complaint()
 }
 
 func printTry(out *output, try simulate.Try) {

@@ -74,6 +74,9 @@ func printStore(out *output, store gateway.StoreStatus) {
 	if store.ReserveBytes > 0 {
 		facts = append(facts, humanize.IBytes(uint64(store.FreeBytes))+" free on disk")
 	}
+	if !store.Encrypted {
+		facts = append(facts, "not encrypted")
+	}
 	if store.Error != "" && store.Events == 0 {
 		facts = []string{"unavailable"}
 	}

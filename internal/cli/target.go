@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
-	"math/rand/v2"
 	"os"
 	"time"
 
@@ -74,53 +71,4 @@ func newTarget(address delivery.Address, secrets []signature.Secret, connections
 		Sender: delivery.NewClient(address, connections, false), Timeout: timeout,
 		Secrets: func(time.Time) []signature.Secret { return secrets },
 	}
-}
-
-// seeder is the --seed flag.
-type seeder struct {
-	cmd  *cobra.Command
-	seed uint64
-}
-
-func (s *seeder) addFlags(cmd *cobra.Command) {
-	s.cmd = cmd
-	cmd.Flags().Uint64Var(&s.seed, "seed", 0, "repeat the random choices of an earlier run (default random)")
-}
-
-func (s *seeder) random(out *output) *rand.Rand {
-	if !s.cmd.Flags().Changed("seed") {
-		s.seed = rand.Uint64N(1e9)
-		out.hint("To repeat this run, add: --seed %d", s.seed)
-	}
-	return rand.New(rand.NewPCG(s.seed, 0))
-}
-
-func freshRandom() *rand.Rand { return rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())) }
-
-// openInput opens a file, or stdin for "-", so that Ctrl-C ends a read that waits.
-func openInput(ctx context.Context, name string) (io.ReadCloser, error) {
-	if name != "-" {
-		return os.Open(name)
-	}
-	reader, writer := io.Pipe()
-	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
-	go func() {
-		_, err := io.Copy(writer, os.Stdin)
-		writer.CloseWithError(err)
-	}()
-	return reader, nil
-}
-
-// readInput reads all of a file or of stdin, up to limit bytes.
-func readInput(ctx context.Context, name string, limit int64) ([]byte, error) {
-	input, err := openInput(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	defer input.Close()
-	data, err := io.ReadAll(io.LimitReader(input, limit+1))
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is over %d MiB", name, limit>>20)
-	}
-	return data, err
 }

@@ -3,6 +3,7 @@
 package delivery
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -113,6 +114,14 @@ func (a Answer) String() string {
 		return a.Err.Error()
 	}
 	return fmt.Sprintf("%d %s", a.Status, http.StatusText(a.Status))
+}
+
+// Complaint is the start of a failed answer's body, after a colon; empty if there is none.
+func (a Answer) Complaint() string {
+	if body := bytes.TrimSpace(a.Body); len(body) > 0 && !a.Delivered() {
+		return fmt.Sprintf(": %.200s", body)
+	}
+	return ""
 }
 
 // Attempt returns the record of an attempt that began at start and has just

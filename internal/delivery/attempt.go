@@ -1,13 +1,13 @@
 package delivery
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
 // maxNoted bounds the successes that are only noted and not yet durable, which
@@ -50,7 +50,7 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, answered func()) {
 	}
 	if err != nil || (w.sending.Err() != nil && !answer.Delivered()) {
 		leave()
-		Sleep(w.leasing, time.Second/2)
+		sleep.For(w.leasing, time.Second/2)
 		w.persist(func() error { return w.ledger.Release(w.sending, e.Key(), e.Seq, lease.Hold) })
 		return
 	}
@@ -133,7 +133,7 @@ func (w *worker) persist(write func() error) bool {
 			return true
 		}
 		w.complain("cannot record an attempt, so its event may be delivered again", err)
-		if errors.Is(err, dedup.ErrHoldLost) || !Sleep(w.sending, time.Second/2) {
+		if errors.Is(err, dedup.ErrHoldLost) || !sleep.For(w.sending, time.Second/2) {
 			return false
 		}
 	}
@@ -156,15 +156,5 @@ func (w *worker) announce(down bool, answer Answer) {
 	} else {
 		w.logSparingly(slog.LevelInfo, "the destination is up again")
 		w.monitor.Notify(monitor.DestinationUp, data)
-	}
-}
-
-// Sleep waits for d, and reports false if ctx ended first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 )
@@ -33,7 +31,7 @@ type Destination struct {
 	Queue dedup.Queue
 	// Address says where it is, for people.
 	Address string
-	// OwnSecret is true if the app is signed for with an app_secret.
+	// OwnSecret is true if deliveries are signed with an app_secret.
 	OwnSecret bool
 
 	Events event.Patterns
@@ -64,14 +62,4 @@ func (d *Destination) retryAt(answer Answer, failures int, outage bool, running 
 		wait = probeInterval // the breaker sets the pace, and the event must be ready when the app is
 	}
 	return dedup.At(now.Add(max(min(wait, d.RetryFor-running), answer.retryAfter(now))))
-}
-
-// Limiter returns a limiter that spaces events evenly, or nil for no limit.
-func (r Rate) Limiter() *rate.Limiter {
-	if r.Events == 0 {
-		return nil
-	}
-	perSecond := float64(r.Events) / r.Per.Seconds()
-	// Timers are too coarse for a fast rate, so 20 ms of it may go at once.
-	return rate.NewLimiter(rate.Limit(perSecond), max(1, int(min(perSecond/50, 1e6))))
 }

@@ -1,10 +1,12 @@
 package delivery
 
 import (
-	"fmt"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 )
@@ -27,7 +29,17 @@ func ParseRate(text string) (Rate, error) {
 	events, err := strconv.Atoi(count)
 	per, periodErr := human.ParseDuration(period)
 	if err != nil || periodErr != nil || events <= 0 || per <= 0 {
-		return Rate{}, fmt.Errorf("%q is not a rate; write events/duration, such as 50/1s", text)
+		return Rate{}, errors.New("that is not a rate; write events/duration, such as 50/1s")
 	}
 	return Rate{Events: events, Per: per}, nil
+}
+
+// Limiter returns a limiter that spaces events evenly, or nil for no limit.
+func (r Rate) Limiter() *rate.Limiter {
+	if r.Events == 0 {
+		return nil
+	}
+	perSecond := float64(r.Events) / r.Per.Seconds()
+	// Timers are too coarse for a fast rate, so 20 ms of it may go at once.
+	return rate.NewLimiter(rate.Limit(perSecond), max(1, int(min(perSecond/50, 1e6))))
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
 // worker decides when the attempts of one queue start.
@@ -177,7 +178,7 @@ func (w *worker) expireOverdue(d *Destination) {
 		if err != nil {
 			w.complain("cannot expire overdue deliveries", err)
 		}
-		Sleep(w.leasing, max(time.Second/2, 20*time.Since(start)))
+		sleep.For(w.leasing, max(time.Second/2, 20*time.Since(start)))
 	})
 }
 

@@ -20,9 +20,9 @@ type Patterns []string
 
 // Validate refuses a pattern that is malformed or is really a list.
 func (p Patterns) Validate() error {
-	for _, pattern := range p {
+	for i, pattern := range p {
 		if _, err := path.Match(pattern, ""); err != nil || pattern == "" || strings.ContainsAny(pattern, ", ") {
-			return fmt.Errorf("%q is not a type pattern; write patterns like envelope.completed or envelope.*, with no commas", pattern)
+			return fmt.Errorf("type pattern %d is malformed; write patterns like envelope.completed or envelope.*, with no commas", i+1)
 		}
 	}
 	return nil

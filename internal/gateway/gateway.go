@@ -16,6 +16,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
 const (
@@ -227,7 +228,7 @@ func (g *Gateway) Freeze() (thaw func()) {
 }
 
 func (g *Gateway) awaitUsers(ctx context.Context) {
-	for g.users.Load() > 0 && delivery.Sleep(ctx, time.Millisecond) {
+	for g.users.Load() > 0 && sleep.For(ctx, time.Millisecond) {
 		continue
 	}
 }

@@ -8,11 +8,6 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-// NotFoundError is a request that names what is not there.
-type NotFoundError struct{ Message string }
-
-func (e *NotFoundError) Error() string { return e.Message }
-
 // SetPaused holds or frees the destination called name, which is
 // "endpoint/destination" or, if only one endpoint has it, "destination".
 func (g *Gateway) SetPaused(ctx context.Context, ledger *dedup.Ledger, name string, paused bool) (dedup.Queue, error) {

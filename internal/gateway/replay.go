@@ -11,6 +11,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -32,7 +33,7 @@ func (g *Gateway) Replay(ctx context.Context, ledger *dedup.Ledger, request Repl
 	config, now := g.Config(), time.Now()
 	if name := request.Destination; name != "" {
 		if !slices.ContainsFunc(config.destinations(), func(d *delivery.Destination) bool { return d.Queue.Destination == name }) {
-			return &NotFoundError{fmt.Sprintf("no destination is named %q; caddy bonafide status lists them", name)}
+			return notNamed("destination", name)
 		}
 	}
 	var scheduled []uint64
@@ -90,11 +91,8 @@ func (r Replay) route(ctx context.Context, config *Config, ledger *dedup.Ledger,
 	if endpoint == nil {
 		return skip("its endpoint is not in the config; use --to URL")
 	}
-	if r.Destination != "" {
-		if endpoint.Destination(r.Destination) == nil {
-			return skip("its endpoint has no such destination")
-		}
-		return []string{r.Destination}, nil, nil
+	if r.Destination != "" && endpoint.Destination(r.Destination) == nil {
+		return skip("its endpoint has no such destination")
 	}
 
 	facts, message := event.Facts{Type: e.Type}, new(dedup.Message)
@@ -108,6 +106,12 @@ func (r Replay) route(ctx context.Context, config *Config, ledger *dedup.Ledger,
 			return nil, nil, err
 		}
 		facts = event.Read(message.Body)
+	}
+	if !endpoint.Mode.Admits(facts.Mode) {
+		return skip(fmt.Sprintf("it is a %s event, and its endpoint takes %s ones; use --to URL", facts.Mode, endpoint.Mode))
+	}
+	if r.Destination != "" {
+		return []string{r.Destination}, nil, nil
 	}
 	names := endpoint.Route(e.ID, facts, func(d *delivery.Destination) *http.Request {
 		return d.Request(ctx, &delivery.Parcel{Key: e.Key(), Message: message})
@@ -157,7 +161,7 @@ func (w *replayWatch) reportAll(ctx context.Context, seqs []uint64) error {
 				}
 			}
 		}
-		if len(seqs) > 0 && !delivery.Sleep(ctx, 10*time.Millisecond+time.Since(progressAt)/10) {
+		if len(seqs) > 0 && !sleep.For(ctx, 10*time.Millisecond+time.Since(progressAt)/10) {
 			return ctx.Err()
 		}
 	}

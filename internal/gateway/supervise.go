@@ -12,6 +12,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
 const healthInterval = 5 * time.Second
@@ -29,7 +30,7 @@ func (g *Gateway) supervise(ctx context.Context) {
 		markTried()
 		if err != nil {
 			g.Monitor.LogSparingly(slog.LevelError, "", "the store cannot open, so webhooks get 503; trying again", slog.String("error", err.Error()))
-			delivery.Sleep(ctx, max(time.Second, min(10*time.Since(start), 5*time.Second)))
+			sleep.For(ctx, max(time.Second, min(10*time.Since(start), 5*time.Second)))
 			continue
 		}
 		g.Monitor.Log().Info("store opened", "store", g.Location.String())
@@ -99,7 +100,7 @@ func (g *Gateway) tend(ctx context.Context, s *session) (broken error) {
 	pruner.Go(func() { g.prune(ctx, s.ledger) })
 
 	store, refusing := s.ledger.Store, false
-	for checkedAt := (time.Time{}); delivery.Sleep(ctx, time.Second); {
+	for checkedAt := (time.Time{}); sleep.For(ctx, time.Second); {
 		if err := g.Monitor.Save(ctx, store, false); err == nil && !refusing && time.Since(checkedAt) < healthInterval {
 			continue
 		}
@@ -133,7 +134,7 @@ func (g *Gateway) prune(ctx context.Context, ledger *dedup.Ledger) {
 		}
 	}
 	purge()
-	for last := time.Now().Add(time.Minute - interval); delivery.Sleep(ctx, time.Second); {
+	for last := time.Now().Add(time.Minute - interval); sleep.For(ctx, time.Second); {
 		retention := g.Config().Retention
 		if time.Since(last) < min(cmp.Or(retention/2, interval), interval) {
 			continue

@@ -78,7 +78,7 @@ func (s *Status) warnOfSecrets(endpoint *ingress.Endpoint, fileProblem string, n
 			continue
 		}
 		if sharesSecrets && !secret.Until.IsZero() && secret.Until.Sub(now) < expiryNotice {
-			s.warn("Secret %s of endpoint %s expires at %s, and the app is signed for with it. Give the app the new secret before then, or set app_secret.",
+			s.warn("Secret %s of endpoint %s expires at %s, and the app depends on it. Give the app the new secret before then, or set app_secret.",
 				secret.Fingerprint, endpoint.Name, moment(secret.Until))
 		}
 		if secret.Unneeded {

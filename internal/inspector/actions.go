@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
@@ -55,7 +54,7 @@ func (v *visit) preview() error {
 		Sample []replay.Result
 		Form   url.Values
 	}{Form: v.r.Form}
-	if data.Total, err = api.CountEvents(ctx, v.ledger, request.Query); err != nil {
+	if data.Total, err = v.ledger.Count(ctx, request.Query); err != nil {
 		return err
 	}
 	// Events that arrive after the preview are not part of what is confirmed.

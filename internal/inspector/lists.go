@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
@@ -106,7 +105,7 @@ func (v *visit) failed() error {
 	if err != nil {
 		return err
 	}
-	if l.Total, err = api.CountEvents(v.r.Context(), v.ledger, selection.Filter(v.ledger)); err != nil {
+	if l.Total, err = v.ledger.Count(v.r.Context(), selection.Filter(v.ledger)); err != nil {
 		return err
 	}
 	return show(v, "Failed deliveries", l)

@@ -49,7 +49,7 @@ func TestRotationStories(t *testing.T) {
 						match.Fingerprints = append(match.Fingerprints, secret.Fingerprint)
 					}
 				}
-				match.Stranger = len(match.Fingerprints) < len(step)
+				match.UnknownSignature = len(match.Fingerprints) < len(step)
 				news.record("e", match, now)
 			}
 			uses.merge(&news)

@@ -22,8 +22,8 @@ type SecretUse struct {
 	// LastAlone is the last delivery that had no other signature.
 	LastAlone dedup.Time
 	// LastClean is the last delivery whose signatures were all known here, and
-	// StrangerSince the first after it that also had an unknown one.
-	LastClean, StrangerSince dedup.Time
+	// UnknownSince the first after it that also had an unknown one.
+	LastClean, UnknownSince dedup.Time
 }
 
 type secretUses []SecretUse
@@ -43,12 +43,12 @@ func (u *secretUses) merge(other *secretUses) {
 		use.LastMatched, use.LastAlone = max(use.LastMatched, news.LastMatched), max(use.LastAlone, news.LastAlone)
 		use.LastClean = max(use.LastClean, news.LastClean)
 		earliest := dedup.Time(0)
-		for _, since := range []dedup.Time{use.StrangerSince, news.StrangerSince} {
+		for _, since := range []dedup.Time{use.UnknownSince, news.UnknownSince} {
 			if since > use.LastClean && (earliest == 0 || since < earliest) {
 				earliest = since
 			}
 		}
-		use.StrangerSince = earliest
+		use.UnknownSince = earliest
 	}
 }
 
@@ -58,12 +58,12 @@ func (u *secretUses) record(endpoint string, match signature.Match, now dedup.Ti
 		use.Matches++
 		use.LastMatched = now
 		switch {
-		case !match.Stranger:
-			if use.LastClean, use.StrangerSince = now, 0; len(match.Fingerprints) == 1 {
+		case !match.UnknownSignature:
+			if use.LastClean, use.UnknownSince = now, 0; len(match.Fingerprints) == 1 {
 				use.LastAlone = now
 			}
-		case use.StrangerSince == 0:
-			use.StrangerSince = now
+		case use.UnknownSince == 0:
+			use.UnknownSince = now
 		}
 	}
 }
@@ -99,8 +99,8 @@ func (r SecretReport) RotatingSince() dedup.Time {
 		lastClean = max(lastClean, use.LastClean)
 	}
 	for _, use := range r.uses {
-		if use.StrangerSince != 0 && use.LastMatched > lastClean && r.inForce(use.Fingerprint) && !r.isNew(use) {
-			return use.StrangerSince
+		if use.UnknownSince != 0 && use.LastMatched > lastClean && r.inForce(use.Fingerprint) && !r.isNew(use) {
+			return use.UnknownSince
 		}
 	}
 	return 0
@@ -147,7 +147,7 @@ func (m *Monitor) Matched(endpoint string, keyring *signature.Keyring, match sig
 	m.mu.Lock()
 	m.secrets.edit().record(endpoint, match, dedup.At(now))
 	m.mu.Unlock()
-	if !match.Stranger {
+	if !match.UnknownSignature {
 		return
 	}
 	since := m.Secrets(endpoint, keyring.InForce(now)).RotatingSince()

@@ -130,7 +130,7 @@ func TestVerifiesExactlyWhatWasSigned(t *testing.T) {
 		}
 		stamp.Signatures = strings.Join(signatures, " ")
 		match, err := Verify(secrets, stamp, body)
-		if !slices.Equal(match.Fingerprints, want) || (err == nil) != (len(want) > 0) || (err == nil && match.Stranger != (len(signers) > len(want))) {
+		if !slices.Equal(match.Fingerprints, want) || (err == nil) != (len(want) > 0) || (err == nil && match.UnknownSignature != (len(signers) > len(want))) {
 			t.Fatalf("got %+v, %v; want %v", match, err, want)
 		}
 		if _, err := Verify(secrets, stamp, append(body, rapid.Byte().Draw(t, "extra"))); err == nil {

@@ -24,8 +24,8 @@ func takeTurn(body []byte) (done func()) {
 type Match struct {
 	// Fingerprints are those of all the secrets that signed the delivery.
 	Fingerprints []string
-	// Stranger is true if it also had a signature by some secret that is not in force here.
-	Stranger bool
+	// UnknownSignature is true if it also had a signature by some secret that is not in force here.
+	UnknownSignature bool
 }
 
 // Verify checks the signatures, not the time. It tries every secret, because
@@ -52,7 +52,7 @@ func Verify(secrets []Secret, stamp Stamp, body []byte) (Match, error) {
 		return Match{}, refuse(Mismatch, "no signature matches; check that the secret is this endpoint's, and that nothing changes the body on its way")
 	}
 	if strings.Contains(stamp.Signatures, " ") {
-		match.Stranger = countSignatures(stamp.Signatures, version) > len(match.Fingerprints)
+		match.UnknownSignature = countSignatures(stamp.Signatures, version) > len(match.Fingerprints)
 	}
 	return match, nil
 }

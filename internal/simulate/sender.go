@@ -9,6 +9,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
 const (
@@ -90,7 +91,7 @@ func (s *Sender) attempt(ctx context.Context, try Try, age time.Duration) {
 	s.reporting.Unlock()
 	if try.RetryIn > 0 {
 		s.retries.Go(func() {
-			if try.Number++; delivery.Sleep(ctx, time.Duration(float64(try.RetryIn)/s.Speed)) {
+			if try.Number++; sleep.For(ctx, time.Duration(float64(try.RetryIn)/s.Speed)) {
 				s.attempt(ctx, try, age+try.RetryIn)
 			}
 		})
