@@ -140,8 +140,8 @@ func (l *Ledger) Settle(ctx context.Context, lease Lease, result Result, respons
 	turn := lease.Delivery().Turn
 	return l.apply(ctx, &Change{Key: lease.Event.Key(), Seq: lease.Event.Seq, Hold: lease.Hold, Patient: result.Patient, Edit: func(e *Event) *Event {
 		d := e.Delivery(lease.Hold.Destination)
-		if d == nil {
-			return nil
+		if d == nil || (damaged && !bytes.Equal(e.Vault.Sealed, lease.Event.Vault.Sealed)) {
+			return nil // which includes a damaged payload that a copy has replaced since
 		}
 		result.Attempt.Response = l.sealResponse(e, response)
 		d.settle(turn, result)

@@ -48,27 +48,29 @@ func (w *Write) Rescheduled(visit func(*Delivery)) {
 // ones, and returns what a store must write. load returns a change's event as
 // stored before the batch, or nil. head is the highest Seq so far, and is advanced.
 func Plan(changes []*Change, head *uint64, load func(*Change) (*Event, error)) ([]*Write, error) {
-	type identity struct {
-		key Key
-		seq uint64 // only if there is no key
-	}
-	seen := make(map[identity]*Write, len(changes))
+	// A damaged event has no id, so one change may name it by key and another by seq.
+	byKey, bySeq := make(map[Key]*Write, len(changes)), make(map[uint64]*Write, len(changes))
 	writes := make([]*Write, 0, len(changes))
 	for _, change := range changes {
 		if change.Edit == nil || change.HoldLost {
 			continue
 		}
-		who := identity{key: change.Key}
-		if change.Key.ID == "" {
-			who.seq = change.Seq
+		write := bySeq[change.Seq]
+		if change.Seq == 0 {
+			write = byKey[change.Key]
 		}
-		write, written := seen[who]
+		written := write != nil
 		if !written {
 			stored, err := load(change)
 			if err != nil {
 				return nil, err
 			}
-			write = &Write{Before: stored, After: stored}
+			if stored != nil {
+				write, written = bySeq[stored.Seq]
+			}
+			if !written {
+				write = &Write{Before: stored, After: stored}
+			}
 		}
 		if write.After != nil && write.After.Payload == PayloadForgotten {
 			write, written = new(Write), false
@@ -88,9 +90,8 @@ func Plan(changes []*Change, head *uint64, load func(*Change) (*Event, error)) (
 		if (&Write{Before: current, After: next}).NewVault() != nil {
 			write.Payload = change.Payload
 		}
-		write.After = next
-		if !written {
-			seen[who], writes = write, append(writes, write)
+		if write.After, bySeq[next.Seq], byKey[next.Key()] = next, write, write; !written {
+			writes = append(writes, write)
 		}
 	}
 	for _, write := range writes {

@@ -70,7 +70,7 @@ type Store interface {
 type Change struct {
 	Key Key
 	// Seq, if known, spares the store a lookup, and restricts the change to that
-	// record. Key may then be left out, by all or none of that event's changes in a call.
+	// record. Key may then be left out.
 	Seq uint64
 	// Hold, if any, is released by the change. If it is no longer held, the
 	// change is not made, and HoldLost is set.

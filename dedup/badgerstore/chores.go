@@ -19,8 +19,11 @@ func (s *Store) tend(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-used:
-			busyUntil = time.Now().Add(10 * time.Second) // compactions outlast the writes that cause them
+			busyUntil = time.Now().Add(10 * time.Second)
 		case <-tick:
+			if s.rewrites.Load()%2 == 1 && s.broken.Load() == nil {
+				s.touch()
+			}
 			if len(s.used) > 0 {
 				<-s.used
 				busyUntil = time.Now().Add(10 * time.Second)

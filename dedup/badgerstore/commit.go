@@ -77,7 +77,7 @@ func (s *Store) record(writes []*dedup.Write) ([]entry, error) {
 	if err := s.writable(freeMaxAge); err != nil {
 		return nil, err
 	}
-	if s.journal.offset >= generationBytes || len(s.current.entries) >= generationEvents {
+	if s.generationFull() {
 		if err := s.rotate(); err != nil {
 			return nil, err
 		}

@@ -2,35 +2,46 @@ package badgerstore
 
 import (
 	"errors"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 )
 
-// compactAt is how many flushed memtables set off a compaction.
+// compactAt is the least number of new tables that sets off a compaction.
 const compactAt = 8
 
-// compactIfDue starts a compaction if enough has been written. Badger's own
-// compactors are off: they wake every 50 ms for ever, and ask nobody about free space.
+// treeSize returns the bytes of Badger's tables, and the bytes and number of those above its last level.
+func (s *Store) treeSize() (all, upper, upperTables int64) {
+	levels := s.db.Levels()
+	for _, level := range levels[:len(levels)-1] {
+		upper, upperTables = upper+level.Size, upperTables+int64(level.NumTables)
+	}
+	return upper + levels[len(levels)-1].Size, upper, upperTables
+}
+
+// compactIfDue starts a compaction once a fifth of the tree is new. One rewrites
+// the tree from its oldest changed event on, so that keeps the cost of a write
+// constant. Badger's own compactors are off: they wake every 50 ms for ever, ask
+// nobody about free space, and cannot be put under [Store.rewrite].
 func (s *Store) compactIfDue() {
-	if s.salvage != nil || s.db.Levels()[0].NumTables < compactAt || !s.compacting.TryLock() {
-		return // compacting a damaged table can panic where nothing can recover
+	all, _, tables := s.treeSize()
+	// Compacting a damaged table can panic where nothing can recover.
+	if s.salvage != nil || tables < max(compactAt, all/5/memTableBytes) || time.Now().Before(s.compactAfter) || !s.upkeep.TryLock() {
+		return
 	}
 	s.background.Go(func() {
-		defer s.compacting.Unlock()
-		if s.writable(0) != nil {
-			return
-		}
-		if err := s.compact(); err != nil {
-			_ = s.fail(err)
-		}
+		defer s.upkeep.Unlock()
+		_ = s.compact() // one that fails breaks the store, and one that cannot start only leaves reads slower
 	})
 }
 
-// compact moves all of the tree into its last level. That rewrites little but
-// what is new, as keys are written in order. It needs s.compacting.
+// compact moves all of the tree into its last level. It needs s.upkeep.
 func (s *Store) compact() error {
-	defer s.touch()
-	return s.db.Flatten(1)
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	// A part of the tree may be rewritten twice, while the old tables are kept.
+	all, _, _ := s.treeSize()
+	return s.rewrite(2*all, nil, func() error { return s.db.Flatten(1) })
 }
 
 // reclaimTree drops the old versions of records at once. Steady traffic would get to that by itself.
@@ -40,8 +51,6 @@ func (s *Store) reclaimTree() error {
 	if err := s.destroy([][]byte{{tableMeta, 0}}); err != nil {
 		return err
 	}
-	s.compacting.Lock()
-	defer s.compacting.Unlock()
 	if err := s.compact(); err != nil {
 		return err
 	}

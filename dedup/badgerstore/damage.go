@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -71,23 +72,13 @@ func salvageError(cause error) error {
 // checkTables reads every table before Badger does, because Badger opens and
 // compacts them on its own goroutines, where a panic ends the process. A table
 // with a bad block gives salvage, and one that cannot be opened gives err.
-func checkTables(config badger.Options) (salvage, err error) {
-	file, err := os.Open(filepath.Join(config.Dir, badger.ManifestFilename))
-	if errors.Is(err, fs.ErrNotExist) {
-		if tables, _ := fs.Glob(os.DirFS(config.Dir), "*.sst"); len(tables) > 0 {
-			return nil, fmt.Errorf("%w: its MANIFEST file is missing; restore a backup into a new directory", dedup.ErrDamaged)
-		}
-		return nil, nil
-	} else if err != nil {
+func checkTables(dir string) (salvage, err error) {
+	ids, err := readManifest(dir)
+	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	manifest, _, err := badger.ReplayManifestFile(file, config.ExternalMagicVersion, config)
-	if err != nil {
-		return nil, fmt.Errorf("%w: its MANIFEST file: %w; restore a backup into a new directory", dedup.ErrDamaged, err)
-	}
-	for id := range manifest.Tables {
-		name := table.NewFilename(id, config.Dir)
+	for _, id := range ids {
+		name := table.NewFilename(id, dir)
 		switch opened, err := checkTable(name); {
 		case err == nil || errors.Is(err, fs.ErrNotExist): // Badger reports a missing table itself
 		case opened:
@@ -97,6 +88,25 @@ func checkTables(config badger.Options) (salvage, err error) {
 		}
 	}
 	return salvage, nil
+}
+
+// readManifest returns the ids of the tables that Badger has in dir.
+func readManifest(dir string) ([]uint64, error) {
+	file, err := os.Open(filepath.Join(dir, badger.ManifestFilename))
+	if errors.Is(err, fs.ErrNotExist) {
+		if tables, _ := fs.Glob(os.DirFS(dir), "*.sst"); len(tables) > 0 {
+			return nil, fmt.Errorf("%w: its MANIFEST file is missing; restore a backup into a new directory", dedup.ErrDamaged)
+		}
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	manifest, _, err := badger.ReplayManifestFile(file, 0, badger.Options{})
+	if err != nil {
+		return nil, fmt.Errorf("%w: its MANIFEST file: %w; restore a backup into a new directory", dedup.ErrDamaged, err)
+	}
+	return slices.Collect(maps.Keys(manifest.Tables)), nil
 }
 
 func checkTable(name string) (opened bool, err error) {

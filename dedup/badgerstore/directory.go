@@ -1,6 +1,7 @@
 package badgerstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/gofrs/flock"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
@@ -19,7 +21,7 @@ import (
 const (
 	// Badger writes through memory maps, so a full disk is not an error but a
 	// SIGBUS. Below floorBytes nothing is written at all, which leaves room for a
-	// flush or a compaction. Between that and the reserve, only new events are
+	// flush; a compaction asks for more. Between that and the reserve, only new events are
 	// refused, so that the backlog can still drain and old payloads be pruned.
 	floorBytes = 96 << 20
 	// MinReserve is the least free space that new events need, whatever is configured.
@@ -29,11 +31,14 @@ const (
 	witnessFile = "HEAD"
 )
 
+var errInUse = errors.New("another process has it open; stop that one, or give this one another directory")
+
 // directory watches over the store's folder: its free space, the durability of
 // its entries, and a witness to how many events it should hold.
 type directory struct {
 	path    string
 	reserve func() int64
+	owner   *flock.Flock
 	folder  *os.File
 	witness *os.File
 	notes   *os.File
@@ -58,8 +63,13 @@ func openDirectory(path string, minFree func() int64) (*directory, error) {
 	if err := os.Chmod(path, 0o700); err != nil {
 		return nil, err
 	}
-	if err := d.require(floorBytes, 0); err != nil {
+	if err := d.require(floorBytes, 0); err != nil && !Exists(path) {
 		return nil, err
+	}
+	// Badger's own lock comes too late for what must be done before it opens.
+	d.owner = flock.New(filepath.Join(path, "OWNER"))
+	if locked, err := d.owner.TryLock(); !locked {
+		return nil, cmp.Or(d.require(floorBytes, 0), err, errInUse)
 	}
 	var errs [3]error
 	d.folder, errs[0] = os.Open(path)
@@ -67,7 +77,7 @@ func openDirectory(path string, minFree func() int64) (*directory, error) {
 	d.notes, errs[2] = os.OpenFile(filepath.Join(path, notesFile), os.O_RDWR|os.O_CREATE, 0o600)
 	if err := errors.Join(errs[:]...); err != nil {
 		d.close()
-		return nil, err
+		return nil, cmp.Or(d.require(floorBytes, 0), err)
 	}
 	if parent, err := os.Open(filepath.Dir(path)); err == nil {
 		_ = parent.Sync() // the folder itself may be new
@@ -80,6 +90,7 @@ func (d *directory) close() {
 	_ = d.folder.Close()
 	_ = d.witness.Close()
 	_ = d.notes.Close()
+	_ = d.owner.Close()
 }
 
 // freeBytes returns the disk's free space, or 0 if it cannot be read.

@@ -10,6 +10,8 @@ import (
 const (
 	generationBytes  = 8 << 20
 	generationEvents = 4096
+	// While a compaction keeps Badger from taking writes, a generation may grow to this many times that.
+	overtime = 8
 )
 
 // generation is what has been committed to the journal and is not yet in Badger.
@@ -27,11 +29,22 @@ type generation struct {
 	err     error
 }
 
+// generationFull needs s.journaling.
+func (s *Store) generationFull() bool {
+	fill := max(s.journal.offset/generationBytes, int64(len(s.current.entries))/generationEvents)
+	if fill == 0 || fill >= overtime {
+		return fill > 0
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.frozen == nil
+}
+
 // advance ends the current generation, and returns it. It needs s.journaling.
 func (s *Store) advance() *generation {
 	g := s.current
 	g.catalog, g.syncPayloads, g.applied = s.catalog.snapshot(), s.payloads.syncLater(), make(chan struct{})
-	next := generationAfter(g.mark, len(g.entries))
+	next := generationAfter(g.mark, min(len(g.entries), generationEvents))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.frozen, s.current = g, next
@@ -52,7 +65,7 @@ func (s *Store) rotate() error {
 		return nil
 	}
 	g := s.advance()
-	s.journal.begin()
+	s.journal.begin(s.current.mark.Generation)
 	go func() {
 		defer close(g.applied)
 		g.err = s.apply(g)

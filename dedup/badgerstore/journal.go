@@ -113,7 +113,12 @@ func (j *journal) append(f *frame) error {
 }
 
 // begin starts a generation, over the one before the last, which must be in Badger.
-func (j *journal) begin() { j.offset = 0 }
+func (j *journal) begin(generation uint64) {
+	j.offset = 0
+	if info, err := j.files[generation%2].Stat(); err == nil && info.Size() > 2*generationBytes {
+		_ = j.files[generation%2].Truncate(generationBytes) // only to save space
+	}
+}
 
 // wipe empties both files, whose generations must be in Badger.
 func (j *journal) wipe() error {

@@ -22,59 +22,49 @@ func (s *Store) Purge(ctx context.Context) error {
 		return err
 	}
 	for ctx.Err() == nil {
-		var secrets, markers [][]byte
+		var keys [][]byte
 		err := s.read(func(r reader) error {
 			return r.scan([]byte{tableToPurge}, func(key, _ []byte) error {
 				if len(key) != len(numberKey(tableToPurge, 0)) {
 					return nil // left by an interrupted destroy, and dropped with its marker
 				}
-				markers = append(markers, bytes.Clone(key))
-				secrets = append(secrets, numberKey(tableVault, lastNumber(key)))
-				if len(markers) == purgeBatch {
+				if keys = append(keys, bytes.Clone(key), numberKey(tableVault, lastNumber(key))); len(keys) == 2*purgeBatch {
 					return errStop
 				}
 				return nil
 			})
 		})
-		if err != nil || len(markers) == 0 {
+		if err != nil || len(keys) == 0 {
 			return err
 		}
-		// The markers go last, so that a purge cut short by a crash is taken up again.
-		if err := s.destroy(secrets, markers); err != nil {
+		if err := s.destroy(keys); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-// destroy removes every version of each group of keys from every file, a group at a time.
-func (s *Store) destroy(groups ...[][]byte) error {
+// destroy removes every version of some keys from every file: all of them or, after a crash, none. It needs s.upkeep.
+func (s *Store) destroy(keys [][]byte) error {
 	if s.salvage != nil {
 		return s.salvage
 	}
-	s.compacting.Lock()
-	defer s.compacting.Unlock()
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	for _, keys := range groups {
-		// DropPrefix skips a prefix that has no live key.
-		err := s.writeLocked(func(w *writer) {
-			for _, key := range keys {
-				w.set(append(slices.Clip(key), 0xff), nil)
-			}
-		}, func() {})
-		if err == nil {
-			err = s.drop(keys)
+	// DropPrefix skips a prefix that has no live key.
+	err := s.writeLocked(func(w *writer) {
+		for _, key := range keys {
+			w.set(append(slices.Clip(key), 0xff), nil)
 		}
-		if err != nil {
-			return err
-		}
+	}, func() {})
+	if err != nil {
+		return err
 	}
-	return nil
+	all, upper, _ := s.treeSize()
+	return s.rewrite(2*upper+min(all, int64(len(keys))*tableBytes), keys, func() error { return s.drop(keys) })
 }
 
-func (s *Store) drop(keys [][]byte) (err error) {
-	defer recoverDamage(&err)
+func (s *Store) drop(keys [][]byte) error {
 	// A reader would keep the old files on disk.
 	s.open.Lock()
 	defer s.open.Unlock()
@@ -91,5 +81,5 @@ func (s *Store) drop(keys [][]byte) (err error) {
 			return fmt.Errorf("badger left a key of table %q in place", key[0])
 		}
 	}
-	return s.dir.sync()
+	return nil
 }

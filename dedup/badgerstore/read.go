@@ -15,6 +15,8 @@ type reader struct {
 	store *Store
 	txn   *badger.Txn
 	head  uint64
+	// rewrites is what store.rewrites was at the start.
+	rewrites uint64
 	// unapplied has what the transaction lacks, newest first; either may be nil.
 	unapplied [2]*generation
 	// walkers, if not nil, serve reads that go up a table in order.
@@ -35,7 +37,7 @@ func (s *Store) view(locked bool, view func(reader) error) (err error) {
 		return batch.ErrClosed
 	}
 	s.mu.Lock()
-	r := reader{store: s, txn: s.db.NewTransactionAt(s.version, false), head: s.catalog.head, locked: locked}
+	r := reader{store: s, txn: s.db.NewTransactionAt(s.version, false), head: s.catalog.head, locked: locked, rewrites: s.rewrites.Load()}
 	r.unapplied = [2]*generation{s.current, s.frozen}
 	if locked {
 		defer s.mu.Unlock()
@@ -124,6 +126,9 @@ func (r reader) shared(seq uint64) (*dedup.Event, error) {
 			e = c.classes[class].StandIn(seq)
 		}
 	})
+	if e != nil && (r.rewrites%2 == 1 || r.rewrites != r.store.rewrites.Load()) {
+		return nil, errRewriting // if that lost the record, it will be taken back
+	}
 	if e != nil {
 		r.store.damage.report("an event's record is unreadable; it is listed without an id")
 	}

@@ -21,7 +21,9 @@ const residentFileBytes = 96 << 20
 // for good. The pages stay in the kernel's cache, and come back on use.
 //
 // MADV_DONTNEED would zero any private memory that took the place of an unmapped
-// file, so only files that provably stay mapped throughout are touched.
+// file, so it is only for files that provably stay mapped throughout. Those that
+// a compaction is writing or has replaced get MADV_PAGEOUT, which harms nothing,
+// but also takes them out of the cache.
 func (s *Store) trimResident() {
 	var total, resident, shared int
 	statm, _ := os.ReadFile("/proc/self/statm")
@@ -45,7 +47,7 @@ func (s *Store) trimResident() {
 	})
 }
 
-// unmapPages drops the pages of the named files from this process.
+// unmapPages drops the pages of Badger's tables from this process.
 func (d *directory) unmapPages(pinned map[string]bool) {
 	path, _ := filepath.EvalSymlinks(d.path)
 	maps, _ := os.ReadFile("/proc/self/maps")
@@ -61,8 +63,13 @@ func (d *directory) unmapPages(pinned map[string]bool) {
 		last, _, _ := strings.Cut(rest, " ")
 		start, startErr := strconv.ParseUint(first, 16, 64)
 		end, endErr := strconv.ParseUint(last, 16, 64)
-		if pinned[name] && folder == path+"/" && startErr == nil && endErr == nil {
-			_, _, _ = syscall.Syscall(unix.SYS_MADVISE, uintptr(start), uintptr(end-start), unix.MADV_DONTNEED)
+		if folder != path+"/" || !strings.HasSuffix(name, ".sst") || startErr != nil || endErr != nil {
+			continue
 		}
+		advice := unix.MADV_PAGEOUT
+		if pinned[name] {
+			advice = unix.MADV_DONTNEED
+		}
+		_, _, _ = syscall.Syscall(unix.SYS_MADVISE, uintptr(start), uintptr(end-start), uintptr(advice))
 	}
 }

@@ -59,12 +59,14 @@ type Store struct {
 	changed  batch.Signal
 	// salvage, if set, is the damage that keeps the store from taking new events.
 	salvage error
-	broken  atomic.Pointer[error]
+	// rewrites is odd while Badger's tables are being replaced, or if that failed.
+	rewrites     atomic.Uint64
+	compactAfter time.Time
+	broken       atomic.Pointer[error]
 
 	// Take locks in this order.
-	upkeep     sync.Mutex   // one purge or reclaim at a time
+	upkeep     sync.Mutex   // one purge, reclaim or compaction at a time
 	keptDead   int64        // bytes of the payload files that the last reclaim left dead
-	compacting sync.Mutex   // one rewrite of Badger's tables at a time
 	journaling sync.Mutex   // one batch at a time; its holder may read catalog and current without mu
 	joined     bytes.Buffer // its buffer for payloads
 	writing    sync.Mutex   // one Badger transaction at a time; its holder may read version and settings without mu
@@ -105,7 +107,7 @@ func Open(o Options) (*Store, error) {
 	s, err := open(o)
 	if err != nil {
 		if strings.Contains(err.Error(), "Cannot acquire directory lock") {
-			err = errors.New("another process has it open; stop that one, or give this one another directory")
+			err = errInUse
 		}
 		return nil, fmt.Errorf("store %s: %w", o.Dir, err)
 	}
@@ -119,9 +121,6 @@ func open(o Options) (_ *Store, err error) {
 	dir, err := openDirectory(o.Dir, o.MinFreeDisk)
 	if err != nil {
 		return nil, err
-	}
-	if db, found := unclosed.LoadAndDelete(o.Dir); found {
-		_ = db.(*badger.DB).Close() // there is room now, and its log has everything
 	}
 	s := &Store{
 		dir: dir, damage: &damageLog{path: filepath.Join(o.Dir, damageFile), log: o.Log}, catalog: newCatalog(),
@@ -138,6 +137,17 @@ func open(o Options) (_ *Store, err error) {
 		}
 	}()
 	defer recoverDamage(&err)
+	if undone, err := dir.undoRewrite(); err != nil {
+		return nil, err
+	} else if undone {
+		s.compactAfter = time.Now().Add(time.Minute) // its cause may last
+	}
+	if err := dir.require(floorBytes, 0); err != nil {
+		return nil, err
+	}
+	if db, found := unclosed.LoadAndDelete(o.Dir); found {
+		_ = db.(*badger.DB).Close() // there is room now, and its log has everything
+	}
 	if s.journal, err = openJournal(o.Dir); err != nil {
 		return nil, err
 	}
@@ -146,11 +156,12 @@ func open(o Options) (_ *Store, err error) {
 		WithSyncWrites(true).WithVerifyValueChecksum(true).WithDetectConflicts(false).WithMetricsEnabled(false).
 		WithLogger(logger{o.Log, s}).
 		WithMemTableSize(memTableBytes).WithNumMemtables(2).WithNumCompactors(0).
-		WithBaseTableSize(tableBytes).WithBlockSize(tableBlockBytes).WithBaseLevelSize(24 << 20).WithNumLevelZeroTables(1).WithNumLevelZeroTablesStall(1 << 20).
+		WithBaseTableSize(tableBytes).WithBlockSize(tableBlockBytes).
+		WithMaxLevels(3).WithBaseLevelSize(24 << 20).WithNumLevelZeroTables(1).WithNumLevelZeroTablesStall(1 << 20).
 		WithValueThreshold(valueThreshold).WithValueLogFileSize(valueLogBytes).
 		WithCompression(options.None).WithBlockCacheSize(0) // sealed bytes do not compress
 	config.TableSizeMultiplier = 1
-	if s.salvage, err = checkTables(config); err != nil {
+	if s.salvage, err = checkTables(o.Dir); err != nil {
 		return nil, err
 	}
 	// A crash can leave an empty log file or two. Each fails one Open, which repairs it.

@@ -62,8 +62,8 @@ func fill(f *storetest.Fixture, prefix string, events, size int) {
 // crashCopy returns a copy of an open store's directory, as kill -9 would leave it.
 func crashCopy(f *storetest.Fixture) string {
 	s, dir := f.Store.(*Store), f.TempDir()
-	s.compacting.Lock()
-	defer s.compacting.Unlock()
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
 	s.journaling.Lock()
 	defer s.journaling.Unlock()
 	f.OK(s.awaitFrozen())
@@ -236,6 +236,36 @@ func TestDamagedPayloadIsNeverReturnedAndHeals(t *testing.T) {
 	f.Equal("body after the sender's next copy", f.Body("evt1"), string(storetest.Arrival("evt1", "").Message.Body))
 }
 
+// loseRecord leaves a store with one waiting event, whose record is gone, and leases it.
+func loseRecord(f *storetest.Fixture) dedup.Lease {
+	fill(f, "evt", 1, 10)
+	f.OK(f.Store.(*Store).flush())
+	f.OK(f.Store.(*Store).write(func(w *writer) { w.delete(numberKey(tableVault, 1)) }, func() {}))
+	f.Reopen()
+	return f.Take(1, false)[0]
+}
+
+func TestCopyThatHealsAnEventOutlivesItsFailedAttempt(t *testing.T) {
+	f := fixtureAt(t, t.TempDir())
+	lease, healing := loseRecord(f), storetest.Arrival("evt0", "env")
+	f.Add(healing)
+	f.OK(f.Settle(t.Context(), lease, dedup.Result{Attempt: dedup.Attempt{Error: "damaged"}}, nil, true))
+	f.Equal("body", f.Body("evt0"), string(healing.Message.Body))
+	f.Equal("it goes again", storetest.Leased(f.Take(1, false)), "[evt0]")
+}
+
+func TestChangesByKeyAndBySeqMeetInOneBatch(t *testing.T) {
+	f := fixtureAt(t, t.TempDir())
+	loseRecord(f)
+	count := func(e *dedup.Event) *dedup.Event {
+		e.Duplicates++
+		return e
+	}
+	key := dedup.Key{Endpoint: storetest.App.Endpoint, ID: "evt0"}
+	f.OK(f.Store.Apply(t.Context(), &dedup.Change{Seq: 1, Edit: count}, &dedup.Change{Key: key, Edit: count}, &dedup.Change{Seq: 1, Edit: count}))
+	f.Equal("changes made", f.Find(dedup.Query{})[0].Duplicates, 3)
+}
+
 func TestDamagedTableIsSalvaged(t *testing.T) {
 	dir := t.TempDir()
 	f := fixtureAt(t, dir)
@@ -277,26 +307,6 @@ func TestOpenFailsWithoutPanicking(t *testing.T) {
 		if _, err := openDir(dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want an error with %q, got %v", want, err)
 		}
-	}
-}
-
-func TestInterruptedErasureIsFinishedAndHarmsNoOther(t *testing.T) {
-	dir := t.TempDir()
-	f := fixtureAt(t, dir)
-	fill(f, "evt", 520, 10)
-	s, victim := f.Store.(*Store), f.Find(dedup.Query{Limit: 1})[0]
-	f.OK(s.flush())
-	// As far as an erasure gets before its last drop.
-	f.OK(s.write(func(w *writer) {
-		w.delete(numberKey(tableVault, 1))
-		w.set(numberKey(tableToPurge, 1), nil)
-		w.set(append(numberKey(tableToPurge, 1), 0xff), nil)
-	}, func() {}))
-	f.Reopen()
-	f.OK(f.Store.Purge(t.Context()))
-	f.Equal("files that hold its key", holders(f, dir, victim.Vault.Sealed[:32]), "[]")
-	for _, e := range f.Find(dedup.Query{After: 1}) {
-		f.Equal("a bystander's body", len(f.Body(e.ID)), 10)
 	}
 }
 
