@@ -21,9 +21,6 @@ func (s *Store) tend(ctx context.Context) {
 		case <-used:
 			busyUntil = time.Now().Add(10 * time.Second)
 		case <-tick:
-			if s.rewrites.Load()%2 == 1 && s.broken.Load() == nil {
-				s.touch()
-			}
 			if len(s.used) > 0 {
 				<-s.used
 				busyUntil = time.Now().Add(10 * time.Second)
@@ -34,7 +31,7 @@ func (s *Store) tend(ctx context.Context) {
 			s.compactIfDue()
 			discardedAt = time.Now()
 		}
-		s.trimResident()
+		s.resident.trim(s.db)
 	}
 }
 

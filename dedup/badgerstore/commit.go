@@ -125,6 +125,7 @@ func (s *Store) publish(entries []entry) {
 		s.catalog.file(e.Seq, e.event)
 		s.recent.follow(e.Seq, e.event)
 		e.Purge = e.Purge || s.current.entries[e.Seq].Purge
+		e.vaulted, e.event = e.event != nil && e.event.Vault.Sealed != nil, nil
 		s.current.entries[e.Seq] = e
 	}
 }

@@ -2,8 +2,6 @@ package badgerstore
 
 import (
 	"errors"
-
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
 // These bound what goes into the journal before it goes into Badger.
@@ -115,13 +113,9 @@ func (s *Store) recover(applied mark) error {
 	}
 	for _, f := range frames {
 		for i, e := range f.Entries {
-			var r record
-			if e.Record != nil {
-				if err := dedup.Decode(e.Record, &r); err != nil {
-					return err
-				}
+			if f.Entries[i].event, err = e.decode(); err != nil {
+				return err
 			}
-			f.Entries[i].event = r.joined()
 		}
 		if err := s.payloads.write(f.At, f.Payloads); err != nil {
 			return err

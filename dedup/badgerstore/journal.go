@@ -60,12 +60,23 @@ type entry struct {
 	_ struct{} `cbor:",toarray"`
 
 	Seq uint64
-	// Record is encoded, and like event, is nil if the event was forgotten.
+	// Record is encoded, and is nil if the event was forgotten.
 	Record []byte
 	// Purge is true if the event has just been erased.
 	Purge bool
 
-	event *dedup.Event
+	// event is let go once it is published, since the record takes a third of the memory.
+	event   *dedup.Event
+	vaulted bool
+}
+
+// decode returns the entry's event, or nil if that was forgotten.
+func (e entry) decode() (_ *dedup.Event, err error) {
+	var r record
+	if e.Record != nil {
+		err = dedup.Decode(e.Record, &r)
+	}
+	return r.joined(), err
 }
 
 func entryOf(write *dedup.Write) entry {

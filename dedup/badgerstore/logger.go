@@ -25,5 +25,7 @@ func (l logger) Errorf(format string, args ...any) {
 func (l logger) Warningf(format string, args ...any) {
 	l.log.Warn("badger: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
 }
-func (logger) Infof(string, ...any)  {}
-func (logger) Debugf(string, ...any) {}
+func (logger) Infof(string, ...any) {}
+
+// Debugf is called by a compaction after each table, which is when to take back the memory that it mapped.
+func (l logger) Debugf(string, ...any) { l.store.resident.trim(nil) }

@@ -114,8 +114,10 @@ func (r reader) shared(seq uint64) (*dedup.Event, error) {
 			}
 		}
 	})
-	if found {
+	if known.event != nil {
 		return known.event, nil
+	} else if found {
+		return known.decode()
 	}
 	e, err := r.stored(seq)
 	if e != nil || (err != nil && !errors.Is(err, dedup.ErrDamaged)) {

@@ -16,40 +16,22 @@ import (
 // residentFileBytes is how much mapped file memory, Caddy's binary included, sets off a trim.
 const residentFileBytes = 96 << 20
 
-// trimResident unmaps the pages of Badger's tables. Badger keeps every
-// one mapped, so each page that it ever wrote or read would count as resident
-// for good. The pages stay in the kernel's cache, and come back on use.
+// unmapPages drops the pages of the tables in dir from this process, if it has many.
 //
-// MADV_DONTNEED would zero any private memory that took the place of an unmapped
-// file, so it is only for files that provably stay mapped throughout. Those that
-// a compaction is writing or has replaced get MADV_PAGEOUT, which harms nothing,
-// but also takes them out of the cache.
-func (s *Store) trimResident() {
+// MADV_DONTNEED leaves them in the kernel's cache, but would zero any private memory
+// that took the place of an unmapped file, so it is only for the tables that stay
+// mapped throughout. The others get MADV_PAGEOUT, which harms nothing and is slower.
+func unmapPages(dir string, staying func() []badger.TableInfo) {
 	var total, resident, shared int
 	statm, _ := os.ReadFile("/proc/self/statm")
 	if _, err := fmt.Sscan(string(statm), &total, &resident, &shared); err != nil || shared*os.Getpagesize() < residentFileBytes {
 		return
 	}
 	pinned := map[string]bool{}
-	_ = s.read(func(r reader) error {
-		// An iterator holds the tables that exist when it is made: at least those
-		// that exist both before and after.
-		before := map[uint64]bool{}
-		for _, t := range s.db.Tables() {
-			before[t.ID] = true
-		}
-		defer r.txn.NewIterator(badger.IteratorOptions{}).Close()
-		for _, t := range s.db.Tables() {
-			pinned[table.IDToFilename(t.ID)] = before[t.ID]
-		}
-		s.dir.unmapPages(pinned)
-		return nil
-	})
-}
-
-// unmapPages drops the pages of Badger's tables from this process.
-func (d *directory) unmapPages(pinned map[string]bool) {
-	path, _ := filepath.EvalSymlinks(d.path)
+	for _, t := range staying() {
+		pinned[table.IDToFilename(t.ID)] = true
+	}
+	path, _ := filepath.EvalSymlinks(dir)
 	maps, _ := os.ReadFile("/proc/self/maps")
 	for line := range strings.Lines(string(maps)) {
 		// 7f0000000000-7f0000400000 rw-s 00000000 fe:00 12345    /dir/000012.sst

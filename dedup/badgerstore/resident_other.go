@@ -2,4 +2,6 @@
 
 package badgerstore
 
-func (*Store) trimResident() {}
+import "github.com/dgraph-io/badger/v4"
+
+func unmapPages(string, func() []badger.TableInfo) {}

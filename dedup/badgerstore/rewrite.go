@@ -40,6 +40,7 @@ func (s *Store) rewrite(room int64, dropped [][]byte, operation func() error) er
 		txn.Discard()
 		return err
 	}
+	s.resident.keep(s.db.Tables())
 	before := txn.NewIterator(badger.IteratorOptions{})
 
 	s.rewrites.Add(1)
@@ -53,7 +54,7 @@ func (s *Store) rewrite(room int64, dropped [][]byte, operation func() error) er
 		}
 		after := txn.NewIterator(badger.IteratorOptions{})
 		defer after.Close()
-		if !sameKeys(before, after, dropped) {
+		if s.resident.keep(s.db.Tables()); !s.sameKeys(before, after, dropped) {
 			return errors.New("badger lost a table that it was writing")
 		}
 		if err := os.Remove(filepath.Join(s.dir.path, undoFile)); err != nil {
@@ -61,7 +62,7 @@ func (s *Store) rewrite(room int64, dropped [][]byte, operation func() error) er
 		}
 		return s.dir.sync()
 	}()
-	if err != nil {
+	if s.resident.release(); err != nil {
 		// The iterators stay open for good, so that the next open finds the old files.
 		return s.fail(fmt.Errorf("a compaction will be taken back, with nothing lost: %w", err))
 	}
@@ -73,9 +74,13 @@ func (s *Store) rewrite(room int64, dropped [][]byte, operation func() error) er
 }
 
 // sameKeys reports whether two views have the same versions of the same keys, apart from those under dropped.
-func sameKeys(before, after *badger.Iterator, dropped [][]byte) bool {
+func (s *Store) sameKeys(before, after *badger.Iterator, dropped [][]byte) bool {
+	keys := 0
 	after.Rewind()
 	for before.Rewind(); before.Valid(); before.Next() {
+		if keys++; keys%8192 == 0 {
+			s.resident.trim(nil)
+		}
 		old := before.Item()
 		if after.Valid() && bytes.Equal(after.Item().Key(), old.Key()) && after.Item().Version() == old.Version() {
 			after.Next()

@@ -54,6 +54,7 @@ type Store struct {
 	dir      *directory
 	journal  *journal
 	payloads *payloadFiles
+	resident resident
 	damage   *damageLog
 	group    *batch.Group[*dedup.Change]
 	changed  batch.Signal
@@ -124,7 +125,7 @@ func open(o Options) (_ *Store, err error) {
 	}
 	s := &Store{
 		dir: dir, damage: &damageLog{path: filepath.Join(o.Dir, damageFile), log: o.Log}, catalog: newCatalog(),
-		payloads: newPayloadFiles(dir),
+		payloads: newPayloadFiles(dir), resident: resident{dir: o.Dir},
 		settings: map[string][]byte{}, claims: map[dedup.Key]uint64{}, queues: map[dedup.Queue]*queue{},
 		used: make(chan struct{}, 1),
 	}

@@ -112,17 +112,19 @@ func (s *Store) apply(g *generation) error {
 }
 
 func (w *writer) event(entry entry) {
-	switch e := entry.event; {
-	case e == nil:
-		w.delete(numberKey(tableVault, entry.Seq))
+	vaultKey := numberKey(tableVault, entry.Seq)
+	switch {
+	case entry.Record == nil:
+		w.delete(vaultKey)
 		w.delete(numberKey(tableEvent, entry.Seq))
-	case e.Vault.Sealed == nil:
-		w.delete(numberKey(tableVault, e.Seq))
-		w.set(numberKey(tableEvent, e.Seq), entry.Record)
+	case !entry.vaulted:
+		w.delete(vaultKey)
+		w.set(numberKey(tableEvent, entry.Seq), entry.Record)
 	case len(entry.Record) < valueThreshold:
-		w.set(numberKey(tableVault, e.Seq), entry.Record)
+		w.set(vaultKey, entry.Record)
 	default:
-		w.set(numberKey(tableVault, e.Seq), dedup.Encode(&record{Vault: e.Vault, Extent: e.Vault.Extent}))
+		e, _ := entry.decode() // as it was encoded here, or decoded before
+		w.set(vaultKey, dedup.Encode(&record{Vault: e.Vault, Extent: e.Vault.Extent}))
 		w.set(numberKey(tableEvent, e.Seq), dedup.Encode(&record{Event: e}))
 	}
 	if entry.Purge {
