@@ -136,3 +136,11 @@ func (s *Store) fail(cause error) error {
 	s.broken.CompareAndSwap(nil, &err)
 	return err
 }
+
+// failure returns what ended all writing, if anything has.
+func (s *Store) failure() error {
+	if broken := s.broken.Load(); broken != nil {
+		return *broken
+	}
+	return nil
+}

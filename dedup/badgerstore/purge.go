@@ -18,6 +18,9 @@ const purgeBatch = 256
 func (s *Store) Purge(ctx context.Context) error {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
+	if err := s.failure(); err != nil {
+		return err
+	}
 	if err := s.flush(); err != nil { // the journal has had their keys too
 		return err
 	}

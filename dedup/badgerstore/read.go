@@ -15,8 +15,6 @@ type reader struct {
 	store *Store
 	txn   *badger.Txn
 	head  uint64
-	// rewrites is what store.rewrites was at the start.
-	rewrites uint64
 	// unapplied has what the transaction lacks, newest first; either may be nil.
 	unapplied [2]*generation
 	// walkers, if not nil, serve reads that go up a table in order.
@@ -37,7 +35,7 @@ func (s *Store) view(locked bool, view func(reader) error) (err error) {
 		return batch.ErrClosed
 	}
 	s.mu.Lock()
-	r := reader{store: s, txn: s.db.NewTransactionAt(s.version, false), head: s.catalog.head, locked: locked, rewrites: s.rewrites.Load()}
+	r := reader{store: s, txn: s.db.NewTransactionAt(s.version, false), head: s.catalog.head, locked: locked}
 	r.unapplied = [2]*generation{s.current, s.frozen}
 	if locked {
 		defer s.mu.Unlock()
@@ -68,6 +66,10 @@ func (r reader) named(kind nameKind, name string) (places []place) {
 // get decodes the value of key into a record, which stays as it is if there is none.
 func get[T any](r reader, key []byte, record *T) (err error) {
 	defer recoverDamage(&err) // here, so that a bad entry spoils no other
+	decode := func(data []byte) error { return dedup.Decode(data, record) }
+	if old := r.store.oldTree; old != nil {
+		return old.get(key, decode)
+	}
 	item := r.walkers.advance(r.txn, key)
 	if item == nil {
 		if item, err = r.txn.Get(key); errors.Is(err, badger.ErrKeyNotFound) {
@@ -76,7 +78,7 @@ func get[T any](r reader, key []byte, record *T) (err error) {
 			return err
 		}
 	}
-	return item.Value(func(data []byte) error { return dedup.Decode(data, record) })
+	return item.Value(decode)
 }
 
 var errStop = errors.New("stop scanning")
@@ -128,9 +130,6 @@ func (r reader) shared(seq uint64) (*dedup.Event, error) {
 			e = c.classes[class].StandIn(seq)
 		}
 	})
-	if e != nil && (r.rewrites%2 == 1 || r.rewrites != r.store.rewrites.Load()) {
-		return nil, errRewriting // if that lost the record, it will be taken back
-	}
 	if e != nil {
 		r.store.damage.report("an event's record is unreadable; it is listed without an id")
 	}

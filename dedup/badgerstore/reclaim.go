@@ -18,6 +18,9 @@ func (s *Store) Reclaim(ctx context.Context) (err error) {
 	if s.closed {
 		return batch.ErrClosed
 	}
+	if err := s.failure(); err != nil {
+		return err
+	}
 	total, dead, err := s.payloadBytes()
 	if err != nil || s.salvage != nil || dead-s.keptDead <= max(1<<20, total/8) {
 		return err

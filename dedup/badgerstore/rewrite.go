@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/table"
@@ -18,8 +19,6 @@ import (
 
 // undoFile is Badger's MANIFEST as it was before a rewrite that has not been confirmed.
 const undoFile = "MANIFEST.undo"
-
-var errRewriting = errors.New("a record cannot be read while the store is being compacted; try again")
 
 // rewrite runs an operation that replaces Badger's tables, and takes it back
 // unless the tree still has all that it had, less the keys under dropped. When
@@ -31,19 +30,18 @@ func (s *Store) rewrite(room int64, dropped [][]byte, operation func() error) er
 	if err := cmp.Or(s.writable(0), s.dir.require(floorBytes+room, 0)); err != nil {
 		return err
 	}
-	txn := s.db.NewTransactionAt(s.version, false)
-	// Iterators keep files from being deleted. If a memtable is flushed about now, the
-	// first has its log in case the copy lacks its table, and the second has the table.
-	first := txn.NewIterator(badger.IteratorOptions{})
-	if err := s.dir.saveManifest(); err != nil {
-		first.Close()
-		txn.Discard()
+	if err := s.dir.awaitFlushes(); err != nil {
 		return err
 	}
+	if err := s.dir.saveManifest(); err != nil {
+		return err
+	}
+	// Iterators keep the tables and the memtable's log from being deleted.
+	txn := s.db.NewTransactionAt(s.version, false)
+	before, forReaders := txn.NewIterator(badger.IteratorOptions{}), txn.NewIterator(badger.IteratorOptions{})
 	s.resident.keep(s.db.Tables())
-	before := txn.NewIterator(badger.IteratorOptions{})
+	s.readThrough(&oldTree{it: forReaders})
 
-	s.rewrites.Add(1)
 	err := func() (err error) {
 		defer recoverDamage(&err)
 		if err := s.dir.sync(); err != nil {
@@ -66,11 +64,18 @@ func (s *Store) rewrite(room int64, dropped [][]byte, operation func() error) er
 		// The iterators stay open for good, so that the next open finds the old files.
 		return s.fail(fmt.Errorf("a compaction will be taken back, with nothing lost: %w", err))
 	}
-	s.rewrites.Add(1)
-	first.Close()
+	s.readThrough(nil)
+	forReaders.Close()
 	before.Close()
 	txn.Discard()
 	return s.dir.sync()
+}
+
+// readThrough waits out the current readers, and has later ones use old, or Badger itself if that is nil.
+func (s *Store) readThrough(old *oldTree) {
+	s.open.Lock()
+	defer s.open.Unlock()
+	s.oldTree = old
 }
 
 // sameKeys reports whether two views have the same versions of the same keys, apart from those under dropped.
@@ -89,6 +94,16 @@ func (s *Store) sameKeys(before, after *badger.Iterator, dropped [][]byte) bool 
 		}
 	}
 	return !after.Valid()
+}
+
+// awaitFlushes returns when one memtable is left, and so the MANIFEST and the tables stay as they are.
+func (d *directory) awaitFlushes() error {
+	for end := time.Now().Add(10 * time.Second); time.Now().Before(end); time.Sleep(5 * time.Millisecond) {
+		if logs, _ := fs.Glob(os.DirFS(d.path), "*.mem"); len(logs) == 1 {
+			return nil
+		}
+	}
+	return errors.New("badger cannot flush a memtable; see the log")
 }
 
 func (d *directory) saveManifest() error {

@@ -59,9 +59,7 @@ type Store struct {
 	group    *batch.Group[*dedup.Change]
 	changed  batch.Signal
 	// salvage, if set, is the damage that keeps the store from taking new events.
-	salvage error
-	// rewrites is odd while Badger's tables are being replaced, or if that failed.
-	rewrites     atomic.Uint64
+	salvage      error
 	compactAfter time.Time
 	broken       atomic.Pointer[error]
 
@@ -72,6 +70,7 @@ type Store struct {
 	joined     bytes.Buffer // its buffer for payloads
 	writing    sync.Mutex   // one Badger transaction at a time; its holder may read version and settings without mu
 	open       sync.RWMutex // read-held for the life of each read transaction
+	oldTree    *oldTree     // not nil until a rewrite is confirmed
 	closed     bool
 	mu         sync.Mutex // guards what follows
 
@@ -293,17 +292,17 @@ func (s *Store) Close() error {
 		unclosed.Store(s.dir.path, s.db)
 		return fmt.Errorf("left unclosed, with nothing lost: %w", err)
 	}
-	if s.salvage == nil {
+	if s.salvage == nil && s.broken.Load() == nil {
 		return s.db.Close()
 	}
-	// A panic over bad bytes can leave one of Badger's locks held for good.
+	// A panic over bad bytes can leave one of Badger's locks held for good, and a flush that fails is tried for ever.
 	closed := make(chan error, 1)
 	go func() { closed <- s.db.Close() }()
 	select {
 	case err := <-closed:
 		return err
 	case <-time.After(3 * time.Second):
-		return errors.New("the damaged store did not close, and nothing more is lost; restart Caddy")
+		return errors.New("the store did not close, and nothing more is lost; restart Caddy")
 	}
 }
 

@@ -1,6 +1,7 @@
 package badgerstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -42,10 +43,7 @@ func (w *writer) delete(key []byte) {
 
 // writable returns why nothing at all may be written, if that is so.
 func (s *Store) writable(maxAge time.Duration) error {
-	if broken := s.broken.Load(); broken != nil {
-		return *broken
-	}
-	return s.dir.require(floorBytes, maxAge)
+	return cmp.Or(s.failure(), s.dir.require(floorBytes, maxAge))
 }
 
 // write commits to Badger what fill collects and, once that is durable, runs publish under s.mu.
@@ -71,8 +69,8 @@ func (s *Store) writeLocked(fill func(*writer), publish func()) (err error) {
 	if err := errors.Join(w.txn.CommitAt(s.version+1, nil), s.dir.syncEntries()); err != nil {
 		return s.fail(err)
 	}
-	if broken := s.broken.Load(); broken != nil { // see logger.Errorf
-		return *broken
+	if err := s.failure(); err != nil { // see logger.Errorf
+		return err
 	}
 	s.touch()
 	s.mu.Lock()
