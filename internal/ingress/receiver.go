@@ -25,8 +25,9 @@ const HeaderOutcome = "Bonafide-Outcome"
 
 // Receiver answers the requests of every endpoint.
 type Receiver struct {
-	monitor *monitor.Monitor
-	uploads uploads
+	monitor  *monitor.Monitor
+	uploads  uploads
+	headroom headroom
 }
 
 // NewReceiver returns a receiver that reports to m.
@@ -72,6 +73,7 @@ func (r *refusal) Error() string { return r.reason }
 // as errors, a site's handle_errors could turn them into a 2xx.
 func (rc *Receiver) Serve(x *Exchange) {
 	start := time.Now()
+	rc.headroom.count(start)
 	if err := rc.receive(x, start); err != nil {
 		r := asRefusal(err)
 		remote, _, _ := net.SplitHostPort(x.Request.RemoteAddr)
