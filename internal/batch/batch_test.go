@@ -11,14 +11,19 @@ import (
 
 const commitTime = 200 * time.Microsecond
 
+// measuredGroup takes commitTime for each batch, and adds its size to sizes.
+func measuredGroup(limit int, sizes *[]int) *Group[int] {
+	return NewGroup(limit, func(int) int { return 1 }, func(items []int) error {
+		*sizes = append(*sizes, len(items))
+		time.Sleep(commitTime)
+		return nil
+	})
+}
+
 func TestLoneItemWaitsForOneCommitAndCrowdsShareThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var sizes []int
-		g := NewGroup(50, func(int) int { return 1 }, func(items []int) error {
-			sizes = append(sizes, len(items))
-			time.Sleep(commitTime)
-			return nil
-		})
+		g := measuredGroup(50, &sizes)
 		defer g.Close()
 		alone := func() {
 			for range 5 {
@@ -52,11 +57,7 @@ func TestLoneItemWaitsForOneCommitAndCrowdsShareThem(t *testing.T) {
 func TestPatientItemsWaitForCompanyAndHoldUpNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var sizes []int
-		g := NewGroup(1000, func(int) int { return 1 }, func(items []int) error {
-			sizes = append(sizes, len(items))
-			time.Sleep(commitTime)
-			return nil
-		})
+		g := measuredGroup(1000, &sizes)
 		var patient sync.WaitGroup
 		for _, c := range []struct {
 			name    string
