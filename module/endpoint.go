@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"regexp"
 	"slices"
@@ -150,40 +149,4 @@ func (e *endpoint) chooseSender(ctx caddy.Context, d *delivery.Destination, o *D
 		d.Sender, d.Address = delivery.NewClient(address, d.Concurrency, true), address.String()
 	}
 	return nil
-}
-
-func (e *endpoint) compileWhen(ctx caddy.Context, d *delivery.Destination, expression string) error {
-	if expression == "" {
-		return nil
-	}
-	matcher := &caddyhttp.MatchExpression{Expr: expression}
-	if err := matcher.Provision(ctx); err != nil {
-		return fmt.Errorf("when: %w", err)
-	}
-	d.When = func(r *http.Request, key dedup.Key, facts event.Facts) bool {
-		if r.RemoteAddr == "" { // a replay, which no server has prepared
-			r = e.prepare(r, nil, &ingress.Subject{ID: key.ID, Facts: facts})
-		}
-		matched, err := matcher.MatchWithError(r)
-		if err != nil {
-			e.app.gateway.Monitor.LogSparingly(slog.LevelError, d.Queue.String(), "a when expression failed, so the event is delivered",
-				slog.String("destination", d.Queue.String()), slog.String("error", err.Error()))
-		}
-		return matched || err != nil
-	}
-	return nil
-}
-
-func (e *endpoint) addSite(s *site) {
-	e.sites = append(e.sites, s)
-	// Servers are provisioned in no set order.
-	slices.SortStableFunc(e.sites, func(a, b *site) int { return cmp.Compare(a.server.Name(), b.server.Name()) })
-	if place := s.String(); !slices.Contains(e.Places, place) {
-		e.Places = append(e.Places, place)
-		slices.Sort(e.Places)
-	}
-}
-
-func (e *endpoint) siteFor(host string) *site {
-	return e.sites[max(0, slices.IndexFunc(e.sites, func(s *site) bool { return s.serves(host) }))]
 }

@@ -122,3 +122,17 @@ func (s *site) locate(m *dedup.Message, fromOutside bool) (host, path string) {
 	}
 	return host, path
 }
+
+func (e *endpoint) addSite(s *site) {
+	e.sites = append(e.sites, s)
+	// Servers are provisioned in no set order.
+	slices.SortStableFunc(e.sites, func(a, b *site) int { return cmp.Compare(a.server.Name(), b.server.Name()) })
+	if place := s.String(); !slices.Contains(e.Places, place) {
+		e.Places = append(e.Places, place)
+		slices.Sort(e.Places)
+	}
+}
+
+func (e *endpoint) siteFor(host string) *site {
+	return e.sites[max(0, slices.IndexFunc(e.sites, func(s *site) bool { return s.serves(host) }))]
+}

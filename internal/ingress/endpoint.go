@@ -40,9 +40,16 @@ func (e *Endpoint) Route(id string, facts event.Facts, request func(*delivery.De
 		return nil
 	}
 	for _, d := range e.Destinations {
-		if d.Events.Match(facts.Type) && (d.When == nil || d.When(request(d), dedup.Key{Endpoint: e.Name, ID: id}, facts)) {
-			names = append(names, d.Queue.Destination)
+		if !d.Events.Match(facts.Type) {
+			continue
 		}
+		if d.When != nil {
+			matched, err := d.When(request(d), dedup.Key{Endpoint: e.Name, ID: id}, facts)
+			if err == nil && !matched {
+				continue
+			}
+		}
+		names = append(names, d.Queue.Destination)
 	}
 	return names
 }
