@@ -7,9 +7,11 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 )
 
 // addPlaceholders provides {http.bonafide.*} from subject, as that is when each
@@ -43,6 +45,10 @@ func addPlaceholders(r *http.Request, endpoint string, subject *ingress.Subject)
 		}
 		return human.Printable(text), true
 	})
+}
+
+func subjectOf(p *delivery.Parcel) *ingress.Subject {
+	return &ingress.Subject{ID: p.Key.ID, Facts: event.Read(p.Message.Body), Outcome: monitor.Forwarded}
 }
 
 // logFields are what an access log gains.

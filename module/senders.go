@@ -11,9 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 )
 
 // markAsLocal makes a built request look as if a listener had taken it, from loopback.
@@ -30,10 +28,6 @@ func (e *endpoint) prepare(r *http.Request, w http.ResponseWriter, subject *ingr
 	r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, e.siteFor(r.Host).server)
 	addPlaceholders(r, e.Name, subject)
 	return r
-}
-
-func subjectOf(p *delivery.Parcel) *ingress.Subject {
-	return &ingress.Subject{ID: p.Key.ID, Facts: event.Read(p.Message.Body), Outcome: monitor.Forwarded}
 }
 
 // routeSender delivers through a destination's own handlers.
