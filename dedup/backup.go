@@ -71,18 +71,11 @@ func (l *Ledger) Backup(ctx context.Context, to io.Writer) error {
 		_ = write(entry{Setting: name, Value: value})
 	}
 	err = l.EachWithPayload(ctx, Query{Before: head + 1}, func(e *Event, sealed []byte) error {
-		if e.Payload == PayloadHeld {
-			switch _, err := l.Message(ctx, e, sealed); {
-			case errors.Is(err, ErrGone):
-				e.discard("")
-				e.strip(PayloadPruned)
-			case errors.Is(err, ErrDamaged):
-				e.Payload = PayloadDamaged
-			case err != nil:
-				return err
-			}
+		opened, err := l.Open(ctx, e, sealed)
+		if err != nil {
+			return err
 		}
-		return write(entry{Event: e, Vault: e.Vault, Payload: sealed})
+		return write(entry{Event: opened.Event, Vault: opened.Event.Vault, Payload: opened.Sealed})
 	})
 	if err != nil {
 		return err

@@ -58,6 +58,15 @@ func (c *Class) Equal(other *Class) bool {
 		c.SoleSigner == other.SoleSigner && c.KeyID == other.KeyID && slices.Equal(c.Standings, other.Standings)
 }
 
+// Has reports whether a state selects the class's events: it is their own, or that
+// of any of their deliveries. An erased event is only erased.
+func (c *Class) Has(state State) bool {
+	if c.State == state || c.State == Erased {
+		return c.State == state
+	}
+	return slices.ContainsFunc(c.Standings, func(s Standing) bool { return s.State == state })
+}
+
 // Standing returns the class's delivery to a destination; the zero value if it has none.
 func (c *Class) Standing(destination string) Standing {
 	if i := slices.IndexFunc(c.Standings, func(s Standing) bool { return s.Destination == destination }); i >= 0 {

@@ -49,6 +49,8 @@ type Arrival struct {
 	SignedBy []string
 	Message  Message
 	At       time.Time
+	// Undecided are the destinations at which [Ledger.Accept] keeps it as failed.
+	Undecided []Undecided
 }
 
 var payloadBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -109,7 +111,13 @@ func (l *Ledger) apply(ctx context.Context, change *Change) error {
 // commit would lose the event if that commit failed.
 func (l *Ledger) Accept(ctx context.Context, a *Arrival, destinations []string) (Verdict, error) {
 	verdict := Done
-	err := l.arrive(ctx, a, Hold{}, destinations, func(e *Event) { verdict = e.route(destinations, At(a.At)) })
+	routing := Routing{Destinations: destinations, Undecided: a.Undecided}
+	err := l.arrive(ctx, a, Hold{}, routing.Names(), func(e *Event) {
+		verdict = e.route(destinations, At(a.At))
+		if e.withhold(routing, At(a.At)) {
+			verdict = Scheduled
+		}
+	})
 	return verdict, err
 }
 
@@ -227,11 +235,11 @@ func (l *Ledger) Message(ctx context.Context, e *Event, sealed []byte) (*Message
 		return message, nil
 	}
 	// It is not damage if the event was pruned or erased since the caller read it.
-	latest, listErr := l.Store.List(ctx, Query{After: e.Seq - 1, Before: e.Seq + 1, Limit: 1})
+	latest, listErr := l.reread(ctx, e.Seq)
 	if listErr != nil {
 		return nil, listErr
 	}
-	if len(latest) == 0 || latest[0].Vault.Sealed == nil && latest[0].Payload != PayloadDamaged {
+	if latest == nil || latest.Vault.Sealed == nil && latest.Payload != PayloadDamaged {
 		return nil, ErrGone
 	}
 	return nil, err

@@ -10,11 +10,12 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
 // MaxBodyBytes is the most that max_body may be. A body is held in memory, several times over.
-const MaxBodyBytes = 128 << 20
+const MaxBodyBytes = event.MaxBodyBytes
 
 // Message is a verified request, as far as it is needed to deliver it again.
 type Message struct {

@@ -13,21 +13,21 @@ const MinIDRetention = 7 * 24 * time.Hour
 
 // Replay starts a new round of each event to its destinations, by Seq, and
 // returns the events for which it did.
-func (l *Ledger) Replay(ctx context.Context, events []*Event, destinations map[uint64][]string, now time.Time) ([]*Event, error) {
+func (l *Ledger) Replay(ctx context.Context, events []*Event, routings map[uint64]Routing, now time.Time) ([]*Event, error) {
 	return l.editAll(ctx, events, func(e *Event) bool {
 		e.TouchedAt = At(now)
-		return e.replay(destinations[e.Seq], At(now))
+		return e.replay(routings[e.Seq], At(now))
 	})
 }
 
 // Discard gives up on the selected events' unfinished deliveries, or only on
-// those to destination. It returns how many events that changed.
-func (l *Ledger) Discard(ctx context.Context, query Query, destination string, now time.Time) (int, error) {
+// those to destination, and in one of states if there are any. It returns how many events that changed.
+func (l *Ledger) Discard(ctx context.Context, query Query, destination string, now time.Time, states ...State) (int, error) {
 	selected := query.Class
 	query.Class = func(c *Class) bool { return !c.State.Finished() && (selected == nil || selected(c)) }
 	return l.editQuery(ctx, query, func(e *Event) bool {
 		e.TouchedAt = At(now)
-		return e.discard(destination)
+		return e.discard(destination, states...)
 	})
 }
 

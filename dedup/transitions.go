@@ -12,7 +12,7 @@ type Verdict int
 
 // The verdicts.
 const (
-	// Scheduled: a delivery was created or revived.
+	// Scheduled: a delivery was created or revived, if only to be kept as failed.
 	Scheduled Verdict = iota
 	// Waiting: a duplicate whose deliveries were already under way.
 	Waiting
@@ -53,13 +53,36 @@ func (e *Event) route(destinations []string, now Time) Verdict {
 	verdict := Waiting
 	for _, name := range destinations {
 		d := e.deliveryFor(name, destinations)
-		if d.State == Pending || (d.Reached && d.State != Failed) {
+		if !d.needsRound() {
 			continue
 		}
 		d.begin(now, false)
 		verdict = Scheduled
 	}
 	return verdict
+}
+
+// withhold fails an arrival's deliveries to its undecided destinations, and reports whether there were any to fail.
+func (e *Event) withhold(routing Routing, now Time) (changed bool) {
+	for _, u := range routing.Undecided {
+		d := e.deliveryFor(u.Destination, routing.Names())
+		if d.needsRound() {
+			d.failUnsent(u.Reason, now, false)
+			changed = true
+		}
+	}
+	return changed
+}
+
+// needsRound reports whether a copy from the sender starts the delivery anew.
+func (d *Delivery) needsRound() bool {
+	return d.State == Failed || (d.State != Pending && !d.Reached)
+}
+
+// failUnsent records a round that ends before anything is sent.
+func (d *Delivery) failUnsent(reason string, now Time, replay bool) {
+	d.begin(now, replay)
+	d.settle(d.Turn, Result{Attempt: Attempt{At: now, Error: reason, Replay: replay}})
 }
 
 // deliveryFor returns the delivery to name, one of current, adding it if need be.
@@ -125,21 +148,29 @@ func (e *Event) forwarded(attempt Attempt) {
 }
 
 // replay starts a new round for each destination.
-func (e *Event) replay(destinations []string, now Time) bool {
-	if e.Payload != PayloadHeld || len(destinations) == 0 {
+func (e *Event) replay(routing Routing, now Time) bool {
+	names := routing.Names()
+	if e.Payload != PayloadHeld || len(names) == 0 {
 		return false
 	}
-	for _, name := range destinations {
-		e.deliveryFor(name, destinations).begin(now, true)
+	for _, name := range routing.Destinations {
+		e.deliveryFor(name, names).begin(now, true)
+	}
+	for _, u := range routing.Undecided {
+		e.deliveryFor(u.Destination, names).failUnsent(u.Reason, now, true)
 	}
 	return true
 }
 
 // discard gives up on the unfinished deliveries: all, or the one to destination.
-func (e *Event) discard(destination string) (changed bool) {
+// If there are states, only those that are in one of them.
+func (e *Event) discard(destination string, states ...State) (changed bool) {
 	for i := range e.Deliveries {
 		d := &e.Deliveries[i]
 		if d.State.Finished() || (destination != "" && d.Destination != destination) {
+			continue
+		}
+		if len(states) > 0 && !slices.Contains(states, d.State) {
 			continue
 		}
 		d.State, changed = Discarded, true

@@ -25,6 +25,17 @@ func TestPromisesHold(t *testing.T) {
 					}
 				}
 			},
+			"arrive undecided": func(t *rapid.T) {
+				name := rapid.SampledFrom([]string{"a", "b"}).Draw(t, "destination")
+				if e.DoneFor([]string{name}) {
+					return
+				}
+				waited := e.Delivery(name) != nil && e.Delivery(name).State == Pending
+				e.withhold(Routing{Undecided: []Undecided{{Destination: name, Reason: "no such overload"}}}, now)
+				if d := e.Delivery(name); (d.State == Pending) != waited || (d.State.Finished() && !d.Reached) {
+					t.Fatalf("an undecided delivery is %s", d.State)
+				}
+			},
 			"lease": func(*rapid.T) {
 				for _, d := range e.Deliveries {
 					if _, flying := inFlight[d.Destination]; d.State == Pending && !flying {
@@ -44,7 +55,7 @@ func TestPromisesHold(t *testing.T) {
 			},
 			"replay": func(t *rapid.T) {
 				for _, name := range names.Draw(t, "destinations") {
-					replayed[name] = e.replay([]string{name}, now) || replayed[name]
+					replayed[name] = e.replay(Routing{Destinations: []string{name}}, now) || replayed[name]
 				}
 			},
 			"discard": func(*rapid.T) { e.discard("") },

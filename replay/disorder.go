@@ -1,11 +1,15 @@
 package replay
 
 import (
+	"bytes"
+	"compress/gzip"
 	"crypto/rand"
 	mathrand "math/rand/v2"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 )
 
 const (
@@ -18,19 +22,40 @@ func FreshIDs(source Source) Source {
 	return func(yield func(*Record, error) bool) {
 		for r, err := range source {
 			if err == nil && r.Request != nil {
-				id, body := "evt_"+rand.Text(), r.Request.Body()
-				if gjson.GetBytes(body, "id").Str == r.ID {
-					if body, err = sjson.SetBytes(body, "id", id); err == nil {
-						r.Request.setBody(body)
-					}
-				}
-				r.ID = id
+				err = r.changeID("evt_" + rand.Text())
 			}
 			if !yield(r, err) {
 				return
 			}
 		}
 	}
+}
+
+func (r *Record) changeID(id string) error {
+	old := r.ID
+	r.ID = id
+	body := r.Request.Body()
+	plain := event.Plain(body)
+	if gjson.GetBytes(plain, "id").Str != old {
+		return nil
+	}
+	changed, err := sjson.SetBytes(plain, "id", id)
+	if err != nil {
+		return err
+	}
+	if event.Gzipped(body) {
+		changed = compress(changed)
+	}
+	r.Request.setBody(changed)
+	return nil
+}
+
+func compress(plain []byte) []byte {
+	var compressed bytes.Buffer
+	writer := gzip.NewWriter(&compressed)
+	_, _ = writer.Write(plain) // a buffer takes everything
+	_ = writer.Close()
+	return compressed.Bytes()
 }
 
 // Duplicate repeats the given share of events.

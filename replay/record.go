@@ -80,26 +80,21 @@ func (r *Request) Message() *dedup.Message {
 
 // Export returns a stored event's record. sealed is as for [dedup.Ledger.Message].
 func Export(ctx context.Context, ledger *dedup.Ledger, e *dedup.Event, sealed []byte) (*Record, error) {
-	summary, err := Summarize(ledger, e)
+	opened, err := ledger.Open(ctx, e, sealed)
+	if err != nil {
+		return nil, err
+	}
+	summary, err := Summarize(ledger, opened.Event)
 	r := &Record{Format: ExportVersion, Summary: summary}
-	if err != nil || e.Payload != dedup.PayloadHeld {
+	m := opened.Message
+	if err != nil || m == nil {
 		return r, err
 	}
-	m, err := ledger.Message(ctx, e, sealed)
-	switch {
-	case errors.Is(err, dedup.ErrDamaged):
-		r.Payload = dedup.PayloadDamaged.String()
-	case errors.Is(err, dedup.ErrGone):
-		r.Payload = dedup.PayloadPruned.String()
-	case err != nil:
-		return nil, err
-	default:
-		r.Request = &Request{Svix: m.Family == signature.Svix, SignedAt: m.SignedAt, Host: m.Host, Path: m.Path, Query: m.Query, Headers: http.Header{}}
-		for _, header := range m.Headers {
-			r.Request.Headers.Add(header.Name, header.Value)
-		}
-		r.Request.setBody(m.Body)
+	r.Request = &Request{Svix: m.Family == signature.Svix, SignedAt: m.SignedAt, Host: m.Host, Path: m.Path, Query: m.Query, Headers: http.Header{}}
+	for _, header := range m.Headers {
+		r.Request.Headers.Add(header.Name, header.Value)
 	}
+	r.Request.setBody(m.Body)
 	return r, nil
 }
 

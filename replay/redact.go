@@ -3,6 +3,8 @@ package replay
 import (
 	"bytes"
 	"encoding/json"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 )
 
 // kept is a tree of the fields that redaction leaves as they are. An array's
@@ -18,7 +20,7 @@ var keptFields = kept{
 }
 
 // Redact takes out of a record what could identify a person. Its body keeps its
-// shape, or is emptied if it is not JSON.
+// shape and is no longer gzipped, or is emptied if it is not JSON.
 func (r *Record) Redact() {
 	r.Redacted, r.ExternalID = true, ""
 	for _, d := range r.Deliveries {
@@ -30,7 +32,7 @@ func (r *Record) Redact() {
 		return
 	}
 	var redacted []byte
-	if body := r.Request.Body(); json.Valid(body) { // which also bounds the depth
+	if body := event.Plain(r.Request.Body()); json.Valid(body) { // which also bounds the depth
 		decoder := json.NewDecoder(bytes.NewReader(body))
 		decoder.UseNumber()
 		redacted = appendRedacted(nil, decoder, keptFields)

@@ -127,7 +127,7 @@ func (s Selection) Everything() bool { return len(s.Values()) == 0 }
 
 func (s Selection) admits(c *dedup.Class) bool {
 	return (s.Endpoint == "" || c.Endpoint == s.Endpoint) && s.Types.Match(c.Type) &&
-		(len(s.States) == 0 || slices.Contains(s.States, c.State)) && (s.SignedBy == "" || c.SoleSigner == s.SignedBy)
+		(len(s.States) == 0 || slices.ContainsFunc(s.States, c.Has)) && (s.SignedBy == "" || c.SoleSigner == s.SignedBy)
 }
 
 // Filter returns the store's query for the selection, leaving out its limit.
@@ -196,8 +196,7 @@ func (s Selection) Apply(source Source) Source {
 }
 
 func (s Selection) matches(e *Summary) bool {
-	class := dedup.Class{Endpoint: e.Endpoint, Type: e.Type, State: e.State, SoleSigner: dedup.SoleSigner(e.SignedBy)}
-	return s.admits(&class) && (len(s.IDs) == 0 || slices.Contains(s.IDs, e.ID)) &&
+	return s.admits(e.class()) && (len(s.IDs) == 0 || slices.Contains(s.IDs, e.ID)) &&
 		(s.Envelope == "" || e.EnvelopeID == s.Envelope) &&
 		(s.ExternalID == "" || e.ExternalID == event.Clip(s.ExternalID, dedup.MaxExternalIDBytes)) &&
 		!e.ReceivedAt.Before(s.Since) && (s.Until.IsZero() || e.ReceivedAt.Before(s.Until))

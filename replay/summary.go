@@ -2,6 +2,7 @@ package replay
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,21 @@ type Summary struct {
 	Duplicates     int         `json:"duplicates"`
 	SignedBy       []string    `json:"signed_by"`
 	Deliveries     []Delivery  `json:"deliveries"`
+}
+
+// class has as much of the event's class as a selection asks about.
+func (s Summary) class() *dedup.Class {
+	class := &dedup.Class{Endpoint: s.Endpoint, Type: s.Type, State: s.State, SoleSigner: dedup.SoleSigner(s.SignedBy)}
+	for _, d := range s.Deliveries {
+		class.Standings = append(class.Standings, dedup.Standing{Destination: d.Destination, State: d.State})
+	}
+	return class
+}
+
+// States returns every state that selects the event, least finished first.
+func (s Summary) States() []dedup.State {
+	class := s.class()
+	return slices.DeleteFunc(slices.Clone(dedup.States), func(state dedup.State) bool { return !class.Has(state) })
 }
 
 // Delivery is one destination of a [Summary].

@@ -120,7 +120,7 @@ func operatorCrossesFlight(f *Fixture) {
 	f.Add(Arrival("replayed", ""))
 	f.Add(Arrival("discarded", ""))
 	leases := f.Take(2, false)
-	_, err := f.Replay(f.Context(), []*dedup.Event{leases[0].Event}, map[uint64][]string{leases[0].Event.Seq: {App.Destination}}, time.Now())
+	_, err := f.Replay(f.Context(), []*dedup.Event{leases[0].Event}, map[uint64]dedup.Routing{leases[0].Event.Seq: {Destinations: []string{App.Destination}}}, time.Now())
 	f.OK(err)
 	_, err = f.Discard(f.Context(), dedup.Query{IDs: []string{"discarded"}}, "", time.Now())
 	f.OK(err)

@@ -39,6 +39,7 @@ func Run(t *testing.T, backend Backend) {
 		"Prune":                 prune,
 		"Encryption":            encryption,
 		"BackupAndRestore":      backupAndRestore,
+		"BackupCrossesErasure":  backupCrossesErasure,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

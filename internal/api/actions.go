@@ -64,7 +64,7 @@ func (c *call) discard() error {
 	if err != nil {
 		return err
 	}
-	events, err := c.ledger.Discard(c.r.Context(), query, destination, time.Now())
+	events, err := c.ledger.Discard(c.r.Context(), query, destination, time.Now(), c.selection.States...)
 	if err != nil {
 		return err
 	}

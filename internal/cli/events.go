@@ -114,11 +114,21 @@ func printEvents(out *output, lines api.Lines, live bool) (listed int, err error
 		if listed++; listed == 1 {
 			events.row("RECEIVED", "ID", "TYPE", "STATE", "ENVELOPE", "ENDPOINT", "EXTERNAL ID")
 		}
-		if events.row(localTime(e.ReceivedAt), e.ID, e.Type, string(e.State), e.EnvelopeID, e.Endpoint, e.ExternalID); live {
+		events.row(localTime(e.ReceivedAt), e.ID, e.Type, statesOf(e), e.EnvelopeID, e.Endpoint, e.ExternalID)
+		if live {
 			events.print()
 		}
 	}
 	return listed, nil
+}
+
+// statesOf names the states of all of an event's deliveries, so that a row shows why it was selected.
+func statesOf(e *replay.Summary) string {
+	var names []string
+	for _, state := range e.States() {
+		names = append(names, string(state))
+	}
+	return strings.Join(names, ",")
 }
 
 func printStories(out *output, lines api.Lines) (listed int, err error) {

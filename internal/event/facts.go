@@ -3,6 +3,7 @@
 package event
 
 import (
+	"errors"
 	"strings"
 	"time"
 	"unsafe"
@@ -37,8 +38,19 @@ const (
 // Admits reports whether an endpoint in mode m takes an event in mode of.
 func (m Mode) Admits(of Mode) bool { return m == Either || of == Either || m == of }
 
-// Read returns the facts of a body. They share no memory with it.
-func Read(body []byte) (facts Facts) {
+// Read returns the facts of a body, which may be gzipped. They share no memory with it.
+func Read(body []byte) Facts { return readPlain(Plain(body)) }
+
+// ReadWithin is [Read], unless the body decompresses to more than limit bytes.
+func ReadWithin(body []byte, limit int64) (facts Facts, fits bool) {
+	plain, err := decompress(body, limit)
+	if err != nil {
+		return Facts{}, !errors.Is(err, errTooLarge)
+	}
+	return readPlain(plain), true
+}
+
+func readPlain(body []byte) (facts Facts) {
 	// The body is not copied, so nothing that points into it may leave this function.
 	root := gjson.Parse(strings.TrimPrefix(unsafe.String(unsafe.SliceData(body), len(body)), "\ufeff"))
 	if !root.IsObject() {

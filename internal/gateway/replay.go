@@ -18,8 +18,8 @@ import (
 // Replay asks the gateway to deliver stored events again.
 type Replay struct {
 	Query dedup.Query
-	// States are those that the events were selected by. Replaying failed events
-	// leaves alone their deliveries that succeeded.
+	// States are those that the events were selected by. Their deliveries in
+	// any other state are left alone.
 	States []dedup.State
 	// Destination, if set, gets the events whatever its filters say, and no other does.
 	Destination string
@@ -41,19 +41,22 @@ func (g *Gateway) Replay(ctx context.Context, ledger *dedup.Ledger, request Repl
 		if err != nil {
 			return err
 		}
-		plan := map[uint64][]string{}
+		plan := map[uint64]dedup.Routing{}
 		for _, e := range page {
-			destinations, refusal, err := request.route(ctx, config, ledger, e)
+			routing, refusal, err := request.route(ctx, config, ledger, e)
 			switch {
 			case err != nil:
 			case refusal != nil:
 				err = report(*refusal)
 			case request.DryRun:
-				for _, name := range destinations {
+				for _, name := range routing.Destinations {
 					err = errors.Join(err, report(resultOf(e, name, replay.OutcomeDryRun, "")))
 				}
+				for _, u := range routing.Undecided {
+					err = errors.Join(err, report(resultOf(e, u.Destination, replay.OutcomeFailed, u.Reason)))
+				}
 			default:
-				plan[e.Seq] = destinations
+				plan[e.Seq] = routing
 			}
 			if err != nil {
 				return err
@@ -80,12 +83,12 @@ func resultOf(e *dedup.Event, destination, outcome, detail string) replay.Result
 }
 
 // route returns where an event goes under the current config, or why it goes nowhere.
-func (r Replay) route(ctx context.Context, config *Config, ledger *dedup.Ledger, e *dedup.Event) ([]string, *replay.Result, error) {
-	skip := func(reason string) ([]string, *replay.Result, error) {
-		return nil, new(resultOf(e, "", replay.OutcomeSkipped, reason)), nil
+func (r Replay) route(ctx context.Context, config *Config, ledger *dedup.Ledger, e *dedup.Event) (dedup.Routing, *replay.Result, error) {
+	skip := func(reason string) (dedup.Routing, *replay.Result, error) {
+		return dedup.Routing{}, new(resultOf(e, "", replay.OutcomeSkipped, reason)), nil
 	}
 	if e.Payload != dedup.PayloadHeld {
-		return nil, new(replay.Unsendable(e.ID, e.Endpoint, e.Type, e.Payload.String())), nil
+		return dedup.Routing{}, new(replay.Unsendable(e.ID, e.Endpoint, e.Type, e.Payload.String())), nil
 	}
 	endpoint := config.Endpoint(e.Endpoint)
 	if endpoint == nil {
@@ -96,36 +99,38 @@ func (r Replay) route(ctx context.Context, config *Config, ledger *dedup.Ledger,
 	}
 
 	facts, message := event.Facts{Type: e.Type}, new(dedup.Message)
-	if endpoint.Mode != event.Either || slices.ContainsFunc(endpoint.Destinations, func(d *delivery.Destination) bool { return d.When != nil }) {
-		var err error
-		if message, err = ledger.Message(ctx, e, nil); errors.Is(err, dedup.ErrDamaged) {
-			return nil, new(resultOf(e, "", replay.OutcomeFailed, err.Error())), nil
-		} else if errors.Is(err, dedup.ErrGone) {
-			return skip(err.Error())
-		} else if err != nil {
-			return nil, nil, err
+	conditional := slices.ContainsFunc(endpoint.Destinations, func(d *delivery.Destination) bool { return d.When != nil })
+	if conditional || endpoint.Mode != event.Either || e.Type == "" { // a gzipped event may be stored without its type
+		opened, err := ledger.Open(ctx, e, nil)
+		if err != nil {
+			return dedup.Routing{}, nil, err
 		}
+		if opened.Message == nil {
+			return dedup.Routing{}, new(replay.Unsendable(e.ID, e.Endpoint, e.Type, opened.Event.Payload.String())), nil
+		}
+		message = opened.Message
 		facts = event.Read(message.Body)
 	}
 	if !endpoint.Mode.Admits(facts.Mode) {
 		return skip(fmt.Sprintf("it is a %s event, and its endpoint takes %s ones; use --to URL", facts.Mode, endpoint.Mode))
 	}
+	unselected := func(destination string) bool {
+		d := e.Delivery(destination)
+		return d != nil && len(r.States) > 0 && !slices.Contains(r.States, d.State)
+	}
 	if r.Destination != "" {
-		return []string{r.Destination}, nil, nil
+		if unselected(r.Destination) {
+			return skip(fmt.Sprintf("its delivery to %s is %s", r.Destination, e.Delivery(r.Destination).State))
+		}
+		return dedup.Routing{Destinations: []string{r.Destination}}, nil, nil
 	}
-	names := endpoint.Route(e.ID, facts, func(d *delivery.Destination) *http.Request {
+	routing := endpoint.Route(e.ID, facts, func(d *delivery.Destination) *http.Request {
 		return d.Request(ctx, &delivery.Parcel{Key: e.Key(), Message: message})
-	})
-	if state := e.State(); state != dedup.Delivered && slices.Contains(r.States, state) {
-		names = slices.DeleteFunc(names, func(name string) bool {
-			d := e.Delivery(name)
-			return d != nil && !slices.Contains(r.States, d.State)
-		})
+	}).Without(unselected)
+	if len(routing.Names()) == 0 {
+		return skip("no destination takes it under the current filters; name one with --destination, or discard it")
 	}
-	if len(names) == 0 {
-		return skip("no destination takes it under the current filters; name one with --destination")
-	}
-	return names, nil, nil
+	return routing, nil, nil
 }
 
 // replayWatch follows the deliveries that one replay began.

@@ -33,11 +33,11 @@ type Endpoint struct {
 // PassThrough reports whether the sender gets the app's answer.
 func (e *Endpoint) PassThrough() bool { return e.Destinations[0].Queue.Destination == dedup.Site }
 
-// Route returns the names of the destinations that take an event. request
-// returns its request, and is called only if a condition needs that.
-func (e *Endpoint) Route(id string, facts event.Facts, request func(*delivery.Destination) *http.Request) (names []string) {
+// Route returns where an event goes. request returns its request, and is called
+// only if a condition needs that.
+func (e *Endpoint) Route(id string, facts event.Facts, request func(*delivery.Destination) *http.Request) (routing dedup.Routing) {
 	if !e.Mode.Admits(facts.Mode) || !e.Events.Match(facts.Type) {
-		return nil
+		return routing
 	}
 	for _, d := range e.Destinations {
 		if !d.Events.Match(facts.Type) {
@@ -45,13 +45,17 @@ func (e *Endpoint) Route(id string, facts event.Facts, request func(*delivery.De
 		}
 		if d.When != nil {
 			matched, err := d.When(request(d), dedup.Key{Endpoint: e.Name, ID: id}, facts)
-			if err == nil && !matched {
+			if err != nil {
+				routing.Undecided = append(routing.Undecided, dedup.Undecided{Destination: d.Queue.Destination, Reason: err.Error()})
+				continue
+			}
+			if !matched {
 				continue
 			}
 		}
-		names = append(names, d.Queue.Destination)
+		routing.Destinations = append(routing.Destinations, d.Queue.Destination)
 	}
-	return names
+	return routing
 }
 
 // Destination returns the destination with a name, or nil.

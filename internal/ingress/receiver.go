@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -155,7 +156,13 @@ func (rc *Receiver) receive(x *Exchange, now time.Time) error {
 		return err
 	}
 
-	x.ID, x.Facts = stamp.ID, event.Read(body)
+	facts, fits := event.ReadWithin(body, endpoint.MaxBody)
+	if !fits {
+		// Taken with its fields unread, it would slip past filters, the mode and erasure.
+		reason := fmt.Sprintf("the body is over %s once decompressed; check max_body", humanize.IBytes(uint64(endpoint.MaxBody)))
+		return &refusal{http.StatusRequestEntityTooLarge, monitor.TooLarge, reason, nil}
+	}
+	x.ID, x.Facts = stamp.ID, facts
 	ledger, done, err := x.Ledger(r.Context())
 	if err != nil {
 		return err
@@ -209,11 +216,15 @@ func bodyRefusal(err error, endpoint *Endpoint) error {
 // dispatch takes a verified request from here on. Its work is not cancelled if the sender leaves.
 func (rc *Receiver) dispatch(x *Exchange, ledger *dedup.Ledger, stamp signature.Stamp, a *dedup.Arrival) error {
 	ctx := context.WithoutCancel(x.Request.Context())
-	destinations := x.Endpoint.Route(x.ID, x.Facts, func(*delivery.Destination) *http.Request { return x.Request })
-	if len(destinations) > 0 && x.Endpoint.PassThrough() {
+	routing := x.Endpoint.Route(x.ID, x.Facts, func(*delivery.Destination) *http.Request { return x.Request })
+	if len(routing.Destinations) > 0 && x.Endpoint.PassThrough() {
 		return rc.passThrough(ctx, x, ledger, stamp, a)
 	}
-	verdict, err := ledger.Accept(ctx, a, destinations)
+	a.Undecided = routing.Undecided
+	verdict, err := ledger.Accept(ctx, a, routing.Destinations)
+	if err == nil && verdict == dedup.Scheduled {
+		rc.reportUndecided(a)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -230,4 +241,17 @@ func (rc *Receiver) dispatch(x *Exchange, ledger *dedup.Ledger, stamp signature.
 		x.answer(http.StatusAccepted, monitor.Accepted, "")
 	}
 	return nil
+}
+
+// reportUndecided tells of deliveries that failed on arrival, as a worker does of those that it gives up on.
+func (rc *Receiver) reportUndecided(a *dedup.Arrival) {
+	for _, u := range a.Undecided {
+		queue := dedup.Queue{Endpoint: a.Key.Endpoint, Destination: u.Destination}
+		rc.monitor.LogSparingly(slog.LevelError, queue.String(), "an event was not sent; it is kept for: caddy bonafide replay --state failed",
+			slog.String("endpoint", queue.Endpoint), slog.String("destination", queue.Destination),
+			slog.String("id", a.Key.ID), slog.String("reason", u.Reason))
+		rc.monitor.Notify(monitor.DeliveryFailed, map[string]string{
+			"endpoint": queue.Endpoint, "destination": queue.Destination, "id": a.Key.ID, "type": a.Facts.Type, "reason": u.Reason,
+		})
+	}
 }

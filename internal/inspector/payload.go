@@ -38,6 +38,7 @@ type line struct {
 func (l line) Indent() string { return strings.Repeat("  ", min(l.Depth, 20)) }
 
 func (p *payload) format(body []byte) {
+	body = event.Plain(body)
 	if json.Valid(body) {
 		decoder := json.NewDecoder(bytes.NewReader(body))
 		decoder.UseNumber()
