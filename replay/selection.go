@@ -36,8 +36,16 @@ type Selection struct {
 // Parameters are the names that [ParseSelection] reads.
 var Parameters = []string{"id", "endpoint", "type", "state", "envelope", "external_id", "signed_by", "since", "until", "limit"}
 
+// Repeatable reports whether one of [Parameters] takes several values.
+func Repeatable(name string) bool { return name == "id" || name == "type" || name == "state" }
+
 // ParseSelection reads a selection from flags or a query. Dates are in now's zone.
 func ParseSelection(values url.Values, now time.Time) (s Selection, err error) {
+	for _, name := range Parameters {
+		if len(values[name]) > 1 && !Repeatable(name) {
+			return s, fmt.Errorf("%s is given twice, and takes one value", name)
+		}
+	}
 	one := func(name string) string { return strings.TrimSpace(values.Get(name)) }
 	list := func(name string) []string {
 		return strings.Fields(strings.ReplaceAll(strings.Join(values[name], " "), ",", " "))

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
@@ -80,10 +81,21 @@ func (c *call) pause(paused bool) error {
 }
 
 func (c *call) erase() error {
-	if (c.selection.Envelope == "") == (c.selection.ExternalID == "") {
-		return badRequest("name one envelope or one external id")
+	if c.form.Has("envelope") == c.form.Has("external_id") {
+		return badRequest("name either envelopes or external ids")
 	}
-	receipt, err := c.Gateway.Erase(c.r.Context(), c.ledger, c.selection, c.flag("dry_run"))
+	endpoint := strings.TrimSpace(c.form.Get("endpoint"))
+	if err := c.Gateway.CheckNames(c.r.Context(), c.ledger, endpoint, ""); err != nil {
+		return err
+	}
+	var subjects []replay.Selection
+	for _, envelope := range c.form["envelope"] {
+		subjects = append(subjects, replay.Selection{Endpoint: endpoint, Envelope: strings.TrimSpace(envelope)})
+	}
+	for _, externalID := range c.form["external_id"] {
+		subjects = append(subjects, replay.Selection{Endpoint: endpoint, ExternalID: externalID})
+	}
+	receipt, err := c.Gateway.Erase(c.r.Context(), c.ledger, subjects, c.flag("dry_run"))
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package api
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,7 @@ func (c *Client) Post(ctx context.Context, route, contentType string, body io.Re
 		return nil, err
 	}
 	maps.Copy(request.Header, c.Header)
+	request.Host = cmp.Or(c.Header.Get("Host"), request.Host) // net/http ignores it as a header
 	request.Header.Set("Content-Type", contentType)
 	response, err := c.Transport.RoundTrip(request)
 	if err != nil {

@@ -13,7 +13,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
@@ -36,26 +35,28 @@ type Server struct {
 type route struct {
 	serve func(*call) error
 	// acts is true if the route changes something; it then takes only POST.
-	acts       bool
-	selects    bool
-	parameters []string
+	acts bool
+	// privileged is true if a read-only server refuses it all the same.
+	privileged bool
+	// uploads is true if the body is a file and not a form.
+	uploads bool
+	selects bool
+	// parameters take one value, and lists any number.
+	parameters, lists []string
 }
 
 var routes = map[string]route{
 	"status":  {serve: (*call).status},
 	"events":  {serve: (*call).events, selects: true, parameters: []string{"after", "before", "follow", "bodies", "redact", "skip_missing"}},
 	"count":   {serve: (*call).count, selects: true},
-	"backup":  {serve: (*call).backup},
+	"backup":  {serve: (*call).backup, privileged: true},
 	"replay":  {serve: (*call).replay, acts: true, selects: true, parameters: []string{"all", "destination", "dry_run", "wait"}},
 	"discard": {serve: (*call).discard, acts: true, selects: true, parameters: []string{"all", "destination"}},
 	"pause":   {serve: func(c *call) error { return c.pause(true) }, acts: true, parameters: []string{"name"}},
 	"resume":  {serve: func(c *call) error { return c.pause(false) }, acts: true, parameters: []string{"name"}},
-	"erase":   {serve: (*call).erase, acts: true, parameters: []string{"endpoint", "envelope", "external_id", "dry_run"}},
-	"restore": {serve: (*call).restore, acts: true},
+	"erase":   {serve: (*call).erase, acts: true, parameters: []string{"endpoint", "dry_run"}, lists: []string{"envelope", "external_id"}},
+	"restore": {serve: (*call).restore, acts: true, uploads: true},
 }
-
-// flags are the parameters that are true or false.
-var flags = []string{"all", "dry_run", "follow", "bodies", "redact", "skip_missing"}
 
 // Error is a failed call.
 type Error struct {
@@ -118,13 +119,11 @@ func (c *call) serve() (err error) {
 		return &Error{Status: http.StatusNotFound, Message: "no such route; is this command from a newer build than the gateway?"}
 	case c.r.Method != http.MethodPost && (route.acts || c.r.Method != http.MethodGet):
 		return &Error{Status: http.StatusMethodNotAllowed, Message: "use POST"}
-	case route.acts && c.ReadOnly:
+	case (route.acts || route.privileged) && c.ReadOnly:
 		return &Error{Status: http.StatusForbidden, Message: "this inspector is read_only; use the admin endpoint"}
 	}
-	if name != "restore" { // whose body is the backup
-		if err := c.parse(route); err != nil {
-			return err
-		}
+	if err := c.parse(route); err != nil {
+		return err
 	}
 	if name != "status" { // which reports a store that is away
 		if c.ledger, err = c.Gateway.Ledger(c.r.Context()); err != nil {
@@ -135,31 +134,6 @@ func (c *call) serve() (err error) {
 		c.LogAction(name, c.form)
 	}
 	return route.serve(c)
-}
-
-func (c *call) parse(route route) (err error) {
-	if err := c.r.ParseForm(); err != nil {
-		return badRequest("%v", err)
-	}
-	c.form = c.r.Form
-	for name, values := range c.form {
-		// A misspelt or empty filter would widen what an action applies to.
-		if !slices.Contains(route.parameters, name) && (!route.selects || !slices.Contains(replay.Parameters, name)) {
-			return badRequest("unknown parameter %q", name)
-		}
-		for _, value := range values {
-			if replay.Blank(value) {
-				return badRequest("parameter %q is empty", name)
-			}
-			if _, err := strconv.ParseBool(value); err != nil && slices.Contains(flags, name) {
-				return badRequest("parameter %q must be true or false", name)
-			}
-		}
-	}
-	if c.selection, err = replay.ParseSelection(c.form, time.Now().UTC()); err != nil {
-		return badRequest("%v", err)
-	}
-	return nil
 }
 
 // LogAction notes who did what.

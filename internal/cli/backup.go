@@ -29,6 +29,9 @@ in the store is encrypted in the backup.`,
 	conn.addFlagsWithStore(cmd)
 	return command(cmd, func(ctx context.Context, out *output, args []string) error {
 		if args[0] == "-" {
+			if out.json {
+				return errors.New("--json has no effect when the backup goes to stdout; name a file, or leave it out")
+			}
 			if isTerminal(os.Stdout) {
 				return errors.New("a backup is binary; name a file, or redirect stdout")
 			}

@@ -13,7 +13,6 @@ import (
 
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 )
@@ -50,6 +49,7 @@ func Build(root *cobra.Command) {
 			root.AddCommand(command)
 		}
 	}
+	watchRepeats(root)
 }
 
 // group makes cmd a list of subcommands, where an unknown one is an error.
@@ -82,7 +82,7 @@ func command(cmd *cobra.Command, do action) *cobra.Command {
 	}
 	cmd.SilenceUsage = true
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := refuseBlanks(cmd.Flags()); err != nil {
+		if err := checkFlags(cmd.Flags()); err != nil {
 			return err
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
@@ -103,17 +103,6 @@ func command(cmd *cobra.Command, do action) *cobra.Command {
 		}
 	}
 	return cmd
-}
-
-// refuseBlanks keeps an unset shell variable from turning a command on another store, or on more events.
-func refuseBlanks(flags *pflag.FlagSet) (err error) {
-	flags.Visit(func(flag *pflag.Flag) {
-		mayBeBlank := flag.Name == "description" || flag.Name == "events" // which clears them
-		if flag.Value.Type() == "string" && strings.TrimSpace(flag.Value.String()) == "" && !mayBeBlank {
-			err = fmt.Errorf("--%s is empty; is a shell variable unset?", flag.Name)
-		}
-	})
-	return err
 }
 
 func complete(cmd *cobra.Command, flag string, choices ...string) {

@@ -37,6 +37,8 @@ func (c *connection) addAdminFlags(cmd *cobra.Command) {
 	flags.StringVar(&c.address, "address", "", "Caddy's admin endpoint (default $CADDY_ADMIN, or localhost:2019)")
 	flags.StringVarP(&c.config, "config", "c", "", "Caddy config `file` to take the admin address from")
 	flags.StringVar(&c.adapter, "adapter", "", "adapter of that config")
+	needs(cmd, "adapter", "config")
+	excludes(cmd, "address", "config")
 }
 
 func (c *connection) addFlags(cmd *cobra.Command) {
@@ -45,30 +47,37 @@ func (c *connection) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&c.url, "url", "", "an inspector's URL, in place of the admin endpoint (default $BONA_FIDE_INSPECTOR_URL)")
 	flags.StringVarP(&c.user, "user", "u", "", "`name:password` for --url (default $BONA_FIDE_INSPECTOR_USER)")
 	flags.StringArrayVar(&c.headers, "header", nil, "a `\"Name: value\"` header for --url, such as a cookie for forward_auth")
-	cmd.MarkFlagsMutuallyExclusive("address", "url")
+	excludes(cmd, "url", "address", "config")
 }
 
 func (c *connection) addFlagsWithStore(cmd *cobra.Command) {
 	c.addFlags(cmd)
 	cmd.Flags().StringVar(&c.store, "store", "", "a stopped store's `directory`, or a PostgreSQL connection string; needs no running Caddy")
 	cmd.Flags().StringVar(&c.keyFile, "key-file", "", "`file` of that store's encryption keys, one a line")
-	cmd.MarkFlagsMutuallyExclusive("store", "url")
+	needs(cmd, "key-file", "store")
+	excludes(cmd, "store", "address", "config", "url")
+}
+
+// inspectorURL returns the URL of the inspector that the command works on, or "" if it works on none.
+func (c *connection) inspectorURL() string {
+	if c.store != "" || c.address != "" || c.config != "" {
+		return ""
+	}
+	return cmp.Or(c.url, os.Getenv("BONA_FIDE_INSPECTOR_URL"))
 }
 
 // with runs use with a client of the chosen gateway.
 func (c *connection) with(use func(*api.Client) error) error {
-	if c.store != "" {
-		return c.withStore(use)
-	}
-	if c.keyFile != "" {
-		return errors.New("--key-file needs --store; a running gateway has its own keys")
-	}
 	connect := c.adminClient
-	if c.address == "" && c.config == "" {
-		c.url = cmp.Or(c.url, os.Getenv("BONA_FIDE_INSPECTOR_URL"))
-	}
-	if c.url != "" {
+	switch {
+	case c.inspectorURL() != "":
 		connect = c.inspectorClient
+	case c.user != "":
+		return errors.New("--user needs --url; only an inspector has a login")
+	case len(c.headers) > 0:
+		return errors.New("--header needs --url; only an inspector has a login")
+	case c.store != "":
+		return c.withStore(use)
 	}
 	client, err := connect()
 	if err != nil {
@@ -122,20 +131,19 @@ func (c *connection) adminClient() (*api.Client, error) {
 }
 
 func (c *connection) inspectorClient() (*api.Client, error) {
-	base, err := url.Parse(strings.TrimSpace(c.url))
+	base, err := url.Parse(strings.TrimSpace(c.inspectorURL()))
 	if err != nil || base.Host == "" || !account.SafeForCredentials(base) {
 		return nil, errors.New("--url must be an https:// URL or a loopback one, since credentials and contracts travel over it")
+	}
+	if base.RawQuery != "" {
+		return nil, errors.New("--url has a query, which would not be sent; give the inspector's own URL, and credentials with --user or --header")
 	}
 	header, err := parseHeaders(c.headers)
 	if err != nil {
 		return nil, err
 	}
-	user := c.user
-	if password, _ := base.User.Password(); user == "" && base.User != nil {
-		user = base.User.Username() + ":" + password
-	}
-	if user = cmp.Or(user, os.Getenv("BONA_FIDE_INSPECTOR_USER")); user != "" {
-		header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user)))
+	if err := c.logIn(header, base.User); err != nil {
+		return nil, err
 	}
 	root := base.Scheme + "://" + base.Host + strings.TrimRight(base.EscapedPath(), "/")
 	return &api.Client{
@@ -143,6 +151,32 @@ func (c *connection) inspectorClient() (*api.Client, error) {
 		Unreachable: func(err error) error { return fmt.Errorf("no inspector answers at %s: %w", root, err) },
 	}, nil
 }
+
+// logIn sets Authorization from the one place that gives it, or else from the environment.
+func (c *connection) logIn(header http.Header, inURL *url.Userinfo) error {
+	user := c.user
+	inHeader := header.Get("Authorization") != ""
+	if inURL != nil && (c.url != "" || (user == "" && !inHeader)) { // flags override a URL from the environment
+		if user != "" {
+			return errTwoLogins
+		}
+		password, _ := inURL.Password()
+		user = inURL.Username() + ":" + password
+	}
+	if inHeader {
+		if user != "" {
+			return errTwoLogins
+		}
+		return nil
+	}
+	user = cmp.Or(user, os.Getenv("BONA_FIDE_INSPECTOR_USER"))
+	if user != "" {
+		header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user)))
+	}
+	return nil
+}
+
+var errTwoLogins = errors.New("credentials are given twice; use one of --user, a password in --url, and an Authorization header")
 
 // parseHeaders reads "Name: value" lines, also as curl -v prints them.
 func parseHeaders(lines []string) (http.Header, error) {

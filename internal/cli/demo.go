@@ -73,6 +73,9 @@ func demoCommand() *cobra.Command {
 	}
 	duration := cmd.Flags().Duration("duration", 0, "stop after this long (default until Ctrl-C)")
 	return command(cmd, func(ctx context.Context, out *output, _ []string) error {
+		if *duration < 0 {
+			return fmt.Errorf("--duration is %s; give a time above zero, such as 1m", *duration)
+		}
 		if *duration > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, *duration)

@@ -29,7 +29,7 @@ type replayer struct {
 }
 
 // localFlags make sense only when the command sends the events itself.
-var localFlags = []string{"file", "store", "follow", "rate", "concurrency", "timeout", "fresh-ids", "shuffle", "duplicate", "seed", "secret-file"}
+var localFlags = []string{"file", "store", "follow", "rate", "concurrency", "timeout", "fresh-ids", "shuffle", "duplicate", "seed", "secret-file", "to-header"}
 
 func replayCommand() *cobra.Command {
 	var r replayer
@@ -66,9 +66,11 @@ path that each event arrived at.`,
 	flags.BoolVar(&r.shuffle, "shuffle", false, "send out of order")
 	flags.Float64Var(&r.duplicate, "duplicate", 0, "send every event twice, or with =0.3 that `share` of them")
 	flags.Lookup("duplicate").NoOptDefVal = "1"
-	for _, pair := range [][]string{{"to", "destination"}, {"to", "no-wait"}, {"file", "store", "follow"}, {"follow", "shuffle"}} {
-		cmd.MarkFlagsMutuallyExclusive(pair...)
-	}
+	flags.Lookup("header").Usage = "a `\"Name: value\"` header for the inspector if there is one, and otherwise for --to"
+	excludes(cmd, "to", "destination", "no-wait")
+	excludes(cmd, "file", "store", "follow", "address", "config", "url", "user")
+	excludes(cmd, "follow", "store", "shuffle")
+	needs(cmd, "seed", "shuffle", "duplicate")
 	return command(cmd, func(ctx context.Context, out *output, ids []string) error {
 		selection, err := r.sel.parse(ids)
 		if err != nil {
@@ -114,6 +116,7 @@ func (r *replayer) showProgress(ctx context.Context, client *api.Client, selecti
 }
 
 func (r *replayer) toURL(ctx context.Context, out *output, selection replay.Selection, tally *tally) error {
+	r.assignHeaders(out)
 	run, err := r.newRun(out, tally)
 	if err != nil {
 		return err
@@ -136,6 +139,17 @@ func (r *replayer) toURL(ctx context.Context, out *output, selection replay.Sele
 		}
 		return nil // Ctrl-C is how following ends
 	})
+}
+
+// assignHeaders gives --header to the app, unless the events come from an
+// inspector: it is then that one's login, which the app must not see.
+func (r *replayer) assignHeaders(out *output) {
+	if r.file != "" || r.conn.inspectorURL() == "" {
+		r.app.headers = append(r.app.headers, r.conn.headers...)
+		r.conn.headers = nil
+	} else if len(r.conn.headers) > 0 && len(r.app.headers) == 0 {
+		out.hint("--header goes to the inspector; for the app, use --to-header.")
+	}
 }
 
 func (r *replayer) newRun(out *output, tally *tally) (run replay.Run, err error) {

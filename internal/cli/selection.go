@@ -24,7 +24,6 @@ type selector struct {
 type selectorFlag struct {
 	values     url.Values
 	name, kind string
-	repeatable bool
 }
 
 func (f selectorFlag) String() string { return f.values.Get(f.name) }
@@ -34,7 +33,7 @@ func (f selectorFlag) Set(value string) error {
 	switch {
 	case replay.Blank(value):
 		return errors.New("it is empty, which would select more than was meant; is a shell variable unset?")
-	case f.values.Has(f.name) && !f.repeatable:
+	case f.values.Has(f.name) && !replay.Repeatable(f.name):
 		return errors.New("it is given twice")
 	}
 	f.values.Add(f.name, value)
@@ -44,7 +43,7 @@ func (f selectorFlag) Set(value string) error {
 func (s *selector) addFlags(cmd *cobra.Command) {
 	s.values = url.Values{}
 	add := func(flag, kind, usage string) {
-		cmd.Flags().Var(selectorFlag{s.values, strings.ReplaceAll(flag, "-", "_"), kind, flag == "type" || flag == "state"}, flag, usage)
+		cmd.Flags().Var(selectorFlag{s.values, strings.ReplaceAll(flag, "-", "_"), kind}, flag, usage)
 	}
 	add("endpoint", "name", "select events of this endpoint")
 	add("type", "pattern", "select these types, such as 'envelope.*'; repeatable")
@@ -66,6 +65,9 @@ func (s *selector) addFlags(cmd *cobra.Command) {
 }
 
 func (s *selector) parse(ids []string) (replay.Selection, error) {
+	if s.all && len(ids) > 0 {
+		return replay.Selection{}, errors.New("--all has no effect with ids; leave out one of them")
+	}
 	s.values["id"] = ids
 	return replay.ParseSelection(s.values, time.Now())
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -62,11 +63,17 @@ func composeEvent(ctx context.Context, types []string, bodyFile string, sets []s
 	if len(types) == 0 && bodyFile == "" {
 		return simulate.Event{}, errors.New("name a type, such as envelope.completed, or give --body FILE")
 	}
+	if len(types) > 0 && bodyFile != "" {
+		return simulate.Event{}, errors.New("a type has no effect with --body; leave it out, or change the body's with --set type=" + types[0])
+	}
 	e, err := simulate.Maker{Random: freshRandom()}.Event(append(types, "webhook.test")[0], time.Now())
 	if bodyFile != "" {
 		e.Body, err = readInput(ctx, bodyFile, dedup.MaxBodyBytes)
 	} else if id != "" && err == nil {
 		e.Body, err = sjson.SetBytes(e.Body, "id", id)
+	}
+	if err == nil && len(sets) > 0 && !gjson.ValidBytes(bytes.TrimPrefix(e.Body, []byte("\ufeff"))) {
+		err = errors.New("--set needs a body that is plain JSON, and would replace this one")
 	}
 	if err == nil {
 		e.Body, err = setFields(e.Body, sets, "--set")
@@ -75,7 +82,7 @@ func composeEvent(ctx context.Context, types []string, bodyFile string, sets []s
 		return e, err
 	}
 	facts := event.Read(e.Body)
-	e.ID, e.Type, e.Envelope = cmp.Or(id, gjson.GetBytes(e.Body, "id").Str, e.ID, "evt_"+fmt.Sprint(freshRandom().Uint64())), facts.Type, facts.Envelope
+	e.ID, e.Type, e.Envelope = cmp.Or(id, gjson.GetBytes(event.Plain(e.Body), "id").Str, e.ID, "evt_"+fmt.Sprint(freshRandom().Uint64())), facts.Type, facts.Envelope
 	return e, signature.CheckID(e.ID)
 }
 

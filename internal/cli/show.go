@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -24,6 +25,9 @@ func showCommand() *cobra.Command {
 	endpoint := cmd.Flags().String("endpoint", "", "the endpoint's `name`, if several hold this id")
 	body := cmd.Flags().Bool("body", false, "print the body's exact bytes")
 	return command(cmd, func(ctx context.Context, out *output, ids []string) error {
+		if *body && out.json {
+			return errors.New("--json has no effect with --body; for the body within JSON, use: caddy bonafide export ID")
+		}
 		form := replay.Selection{IDs: ids, Endpoint: *endpoint}.Values()
 		form.Set("bodies", "true")
 		var (

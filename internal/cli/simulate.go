@@ -42,14 +42,17 @@ rotation. The lifecycles, all by default, are: ` + strings.Join(simulate.Lifecyc
 	flags.Float64Var(&sender.Speed, "speed", 10000, "how many `times` faster the retry clock runs")
 	flags.BoolVar(&maker.Live, "live", false, "set testMode to false")
 	return command(cmd, func(ctx context.Context, out *output, names []string) (err error) {
+		if least := max(1, len(names)); flags.Changed("envelopes") && *envelopes < least {
+			return fmt.Errorf("--envelopes must be at least %d, so that every lifecycle named is sent", least)
+		}
 		if len(names) == 0 {
 			names = simulate.LifecycleNames
 		}
 		if i := slices.IndexFunc(names, func(name string) bool { return simulate.Lifecycles[name] == nil }); i >= 0 {
 			return fmt.Errorf("%q is not a lifecycle; they are %s", names[i], strings.Join(simulate.LifecycleNames, ", "))
 		}
-		if shares := []float64{*doubled, sender.Duplicates, sender.Disorder}; slices.Min(shares) < 0 || slices.Max(shares) > 1 || sender.Speed <= 0 || *envelopes < 0 {
-			return errors.New("shares must be 0 to 1, and --speed and --envelopes above zero")
+		if shares := []float64{*doubled, sender.Duplicates, sender.Disorder}; slices.Min(shares) < 0 || slices.Max(shares) > 1 || sender.Speed <= 0 {
+			return errors.New("shares must be 0 to 1, and --speed above zero")
 		}
 		if *envelopes == 0 {
 			*envelopes = len(names)

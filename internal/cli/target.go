@@ -3,7 +3,10 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"net/http"
 	"os"
+	"regexp"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,10 +42,14 @@ func ownSecrets(file, endpointID string) ([]signature.Secret, error) {
 }
 
 // recipient is the flags of an app that the command itself signs for and sends to.
-type recipient struct{ to, secretFile string }
+type recipient struct {
+	to, secretFile string
+	headers        []string
+}
 
 func (r *recipient) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&r.to, "to", "", "the app's `URL` or host:port")
+	cmd.Flags().StringArrayVar(&r.headers, "to-header", nil, "a `\"Name: value\"` header for the app; repeatable")
 	addSecretFileFlag(cmd, &r.secretFile)
 }
 
@@ -62,8 +69,41 @@ func (r *recipient) target(connections int, timeout time.Duration) (*delivery.Ta
 	if err != nil {
 		return nil, err
 	}
+	header, err := r.header(address)
+	if err != nil {
+		return nil, err
+	}
 	secrets, err := ownSecrets(r.secretFile, "")
-	return newTarget(address, secrets, connections, timeout), err
+	target := newTarget(address, secrets, connections, timeout)
+	target.Sender = headerSender{Sender: target.Sender, header: header}
+	return target, err
+}
+
+// ownHeaders are those that a request would not carry as given, or not verify with.
+var ownHeaders = regexp.MustCompile(`^(Host|Content-Length|Transfer-Encoding|Trailer|(Webhook|Svix)-(Id|Timestamp|Signature))$`)
+
+func (r *recipient) header(address delivery.Address) (http.Header, error) {
+	header, err := parseHeaders(r.headers)
+	if err != nil {
+		return nil, err
+	}
+	for name := range header {
+		if ownHeaders.MatchString(name) || (name == "Authorization" && address.URL.User != nil) {
+			return nil, fmt.Errorf("the %s header comes from --to or from the event; leave it out", name)
+		}
+	}
+	return header, nil
+}
+
+// headerSender puts the user's headers on each request.
+type headerSender struct {
+	delivery.Sender
+	header http.Header
+}
+
+func (s headerSender) Send(r *http.Request, p *delivery.Parcel) delivery.Answer {
+	maps.Copy(r.Header, s.header)
+	return s.Sender.Send(r, p)
 }
 
 func newTarget(address delivery.Address, secrets []signature.Secret, connections int, timeout time.Duration) *delivery.Target {

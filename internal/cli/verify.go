@@ -48,6 +48,7 @@ an empty line and its body. Or give the headers and the body apart.`,
 	endpointID := flags.String("endpoint-id", "", "the endpoint `id` that a whpk_ key needs")
 	tolerance := flags.Duration("tolerance", signature.DefaultTolerance, "how far the timestamp may be from now")
 	anyTime := flags.Bool("ignore-timestamp", false, "check only the signature")
+	excludes(cmd, "ignore-timestamp", "tolerance")
 	return command(cmd, func(ctx context.Context, out *output, args []string) error {
 		secrets, err := ownSecrets(secretFile, *endpointID)
 		if err != nil {

@@ -1,6 +1,8 @@
 package event
 
 import (
+	"bytes"
+	"compress/gzip"
 	"strings"
 	"testing"
 	"time"
@@ -17,9 +19,9 @@ func TestRead(t *testing.T) {
 		`text with {"type":"a"} in it`:                                           {},
 		``:                                                                       {},
 	} {
-		bytes := []byte(body)
-		got := Read(bytes)
-		if clear(bytes); got != want { // the facts must not point into the body
+		raw := []byte(body)
+		got := Read(raw)
+		if clear(raw); got != want { // the facts must not point into the body
 			t.Errorf("%s: got %+v, want %+v", body, got, want)
 		}
 	}
@@ -34,5 +36,19 @@ func TestPatterns(t *testing.T) {
 	}
 	if p.Validate() != nil || (Patterns{"a,b"}).Validate() == nil || (Patterns{"[a"}).Validate() == nil {
 		t.Error("Validate")
+	}
+}
+
+func TestReadWithinCountsDecompressedBytes(t *testing.T) {
+	const plain = `{"type":"a.b"}`
+	var body bytes.Buffer
+	writer := gzip.NewWriter(&body)
+	_, _ = writer.Write([]byte(plain))
+	_ = writer.Close()
+	if facts, fits := ReadWithin(body.Bytes(), int64(len(plain))); !fits || facts.Type != "a.b" {
+		t.Errorf("at the limit: got %+v, %v", facts, fits)
+	}
+	if _, fits := ReadWithin(body.Bytes(), int64(len(plain))-1); fits {
+		t.Error("a byte over the limit fits")
 	}
 }

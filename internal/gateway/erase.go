@@ -19,6 +19,8 @@ type Receipt struct {
 	Events    []string  `json:"event_ids"`
 	// Cancelled counts the deliveries that were pending or failed.
 	Cancelled int `json:"cancelled_deliveries"`
+	// Unmatched has the places, from 1, of the given ids that no stored event has.
+	Unmatched []int `json:"unmatched,omitempty"`
 	// Scope states what is gone, and what this cannot reach.
 	Scope string `json:"scope"`
 }
@@ -30,14 +32,14 @@ var erasureScope = map[string]string{
 		"its WAL archives, earlier backups and exports, and the app's own copies, are not touched.",
 }
 
-// Erase erases the selected events or, with preview, only says which those are.
+// Erase erases the events of each subject or, with preview, only says which those are.
 // The other events of their envelopes go too, unless they have an external id of their own.
-func (g *Gateway) Erase(ctx context.Context, ledger *dedup.Ledger, selection replay.Selection, preview bool) (*Receipt, error) {
+func (g *Gateway) Erase(ctx context.Context, ledger *dedup.Ledger, subjects []replay.Selection, preview bool) (*Receipt, error) {
 	receipt := &Receipt{Store: g.Location, Envelopes: []string{}, Events: []string{}, Scope: erasureScope[g.Location.Kind]}
 	seqs, envelopes := map[uint64]bool{}, map[string]bool{}
-	include := func(e *dedup.Event) error {
+	include := func(e *dedup.Event) {
 		if seqs[e.Seq] {
-			return nil
+			return
 		}
 		seqs[e.Seq], receipt.Events = true, append(receipt.Events, e.ID)
 		if e.Envelope != "" && !envelopes[e.Envelope] {
@@ -48,20 +50,17 @@ func (g *Gateway) Erase(ctx context.Context, ledger *dedup.Ledger, selection rep
 				receipt.Cancelled++
 			}
 		}
-		return nil
 	}
-	if err := ledger.Each(ctx, selection.Filter(ledger), include); err != nil {
-		return nil, err
-	}
-	for _, envelope := range receipt.Envelopes {
-		err := ledger.Each(ctx, replay.Selection{Endpoint: selection.Endpoint, Envelope: envelope}.Filter(ledger), func(e *dedup.Event) error {
-			if e.Vault.Index != nil {
-				return nil
-			}
-			return include(e)
-		})
+	for i, subject := range subjects {
+		events, err := eventsOf(ctx, ledger, subject)
 		if err != nil {
 			return nil, err
+		}
+		if len(events) == 0 {
+			receipt.Unmatched = append(receipt.Unmatched, i+1)
+		}
+		for _, e := range events {
+			include(e)
 		}
 	}
 	if preview {
@@ -74,4 +73,33 @@ func (g *Gateway) Erase(ctx context.Context, ledger *dedup.Ledger, selection rep
 	receipt.ErasedAt = time.Now().UTC()
 	g.Monitor.Log().Info("erased events", "events", len(receipt.Events), "envelopes", len(receipt.Envelopes))
 	return receipt, nil
+}
+
+// eventsOf returns a subject's events, then those of their envelopes that have no external id. Some may come twice.
+func eventsOf(ctx context.Context, ledger *dedup.Ledger, subject replay.Selection) ([]*dedup.Event, error) {
+	var events []*dedup.Event
+	envelopes := map[string]bool{}
+	err := ledger.Each(ctx, subject.Filter(ledger), func(e *dedup.Event) error {
+		events = append(events, e)
+		if e.Envelope != "" {
+			envelopes[e.Envelope] = true
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, envelope := range slices.Sorted(maps.Keys(envelopes)) {
+		siblings := replay.Selection{Endpoint: subject.Endpoint, Envelope: envelope}
+		err := ledger.Each(ctx, siblings.Filter(ledger), func(e *dedup.Event) error {
+			if e.Vault.Index == nil {
+				events = append(events, e)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return events, nil
 }

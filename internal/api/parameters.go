@@ -1,0 +1,77 @@
+package api
+
+import (
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+)
+
+// flags are the parameters that are true or false.
+var flags = []string{"all", "dry_run", "follow", "bodies", "redact", "skip_missing"}
+
+// parse reads a call's parameters, and refuses any that would have no effect:
+// a filter or a dry_run that is lost widens what an action does.
+func (c *call) parse(route route) (err error) {
+	if route.uploads {
+		if c.r.URL.RawQuery != "" {
+			return badRequest("this route takes no parameters")
+		}
+		return nil
+	}
+	if err := c.r.ParseForm(); err != nil {
+		return badRequest("%v", err)
+	}
+	if unread, _ := io.CopyN(io.Discard, c.r.Body, 1); unread > 0 {
+		return badRequest("the body is not a posted form; put parameters in the query, or post them as application/x-www-form-urlencoded")
+	}
+	c.form = c.r.Form
+	for name, values := range c.form {
+		if err := route.checkParameter(name, values); err != nil {
+			return err
+		}
+	}
+	if err := c.checkCombination(); err != nil {
+		return err
+	}
+	if !route.selects {
+		return nil
+	}
+	c.selection, err = replay.ParseSelection(c.form, time.Now().UTC())
+	if err != nil {
+		return badRequest("%v", err)
+	}
+	return nil
+}
+
+func (r route) checkParameter(name string, values []string) error {
+	own := slices.Contains(r.parameters, name)
+	switch {
+	case own && len(values) > 1:
+		return badRequest("parameter %q is given twice, and takes one value", name)
+	case !own && !slices.Contains(r.lists, name) && (!r.selects || !slices.Contains(replay.Parameters, name)):
+		return badRequest("unknown parameter %q", name)
+	case slices.ContainsFunc(values, replay.Blank):
+		return badRequest("parameter %q is empty", name)
+	}
+	if _, err := strconv.ParseBool(values[0]); err != nil && slices.Contains(flags, name) {
+		return badRequest("parameter %q must be true or false", name)
+	}
+	return nil
+}
+
+func (c *call) checkCombination() error {
+	switch {
+	case c.flag("redact") && !c.flag("bodies"):
+		return badRequest("redact needs bodies=true")
+	case c.flag("all") && c.form.Has("id"):
+		return badRequest("all has no effect with id; leave out one of them")
+	case c.flag("follow") && c.form.Has("before"):
+		return badRequest("before has no effect with follow; leave out one of them")
+	case c.flag("follow") && c.form.Has("after") && c.form.Has("limit"):
+		return badRequest("with after and follow, a limit would skip events; leave it out")
+	}
+	return nil
+}
