@@ -20,18 +20,13 @@ func (rc *Receiver) passThrough(ctx context.Context, x *Exchange, ledger *dedup.
 	site := x.Endpoint.Destinations[0]
 	claim, stored, err := ledger.Store.Claim(ctx, a.Key, site.Timeout+delivery.HoldMargin)
 	if errors.Is(err, dedup.ErrBusy) {
-		x.Writer.Header().Set("Retry-After", "5")
-		x.answer(http.StatusConflict, monitor.InFlight, "another copy of this event is with the app; try again")
-		return nil
-	} else if err != nil {
+		return x.answerBusy(ctx, ledger, a)
+	}
+	if err != nil {
 		return err
 	}
 	if stored != nil && stored.DoneFor([]string{dedup.Site}) {
-		if err := ledger.CountDuplicate(ctx, a, claim); err != nil {
-			return err
-		}
-		x.answer(http.StatusOK, monitor.Duplicate, "")
-		return nil
+		return x.answerDuplicate(ctx, ledger, a, claim)
 	}
 
 	done := x.Endpoint.pacer.wait()
@@ -51,6 +46,30 @@ func (rc *Receiver) passThrough(ctx context.Context, x *Exchange, ledger *dedup.
 			slog.String("endpoint", a.Key.Endpoint), slog.String("id", a.Key.ID), slog.String("answer", answer.String()))
 	}
 	x.relay(answer)
+	return nil
+}
+
+// answerBusy answers a copy whose id is claimed. The holder need not be with the
+// app: it may be another copy of an event that was delivered long ago.
+func (x *Exchange) answerBusy(ctx context.Context, ledger *dedup.Ledger, a *dedup.Arrival) error {
+	ours := func(c *dedup.Class) bool { return c.Endpoint == a.Key.Endpoint }
+	stored, err := ledger.Store.List(ctx, dedup.Query{IDs: []string{a.Key.ID}, Class: ours, Limit: 1})
+	if err != nil {
+		return err
+	}
+	if len(stored) > 0 && stored[0].DoneFor([]string{dedup.Site}) {
+		return x.answerDuplicate(ctx, ledger, a, dedup.Hold{})
+	}
+	x.Writer.Header().Set("Retry-After", "5")
+	x.answer(http.StatusConflict, monitor.InFlight, "another copy of this event is with the app; try again")
+	return nil
+}
+
+func (x *Exchange) answerDuplicate(ctx context.Context, ledger *dedup.Ledger, a *dedup.Arrival, claim dedup.Hold) error {
+	if err := ledger.CountDuplicate(ctx, a, claim); err != nil {
+		return err
+	}
+	x.answer(http.StatusOK, monitor.Duplicate, "")
 	return nil
 }
 
