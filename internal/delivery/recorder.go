@@ -31,7 +31,7 @@ func Record(handler Handler, r *http.Request) (answer Answer) {
 		answer.Status, answer.Header, answer.Body = w.status, w.header, w.body
 		answer = answer.conclude(r.Context())
 	}()
-	return Answer{Err: handler(w, r)}
+	return Answer{Err: handler(w, withRewindingBody(r))}
 }
 
 type recorder struct {
