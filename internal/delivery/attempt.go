@@ -17,7 +17,8 @@ const maxNoted = 128
 // quickAttempt is about what a commit to a database takes.
 const quickAttempt = 10 * time.Millisecond
 
-// errOverdue is a lease that has waited too long to start its attempt. Its event may have been paused or erased since.
+// errOverdue is a lease that has waited too long to start its attempt. Its event may have
+// been paused or erased since, or its destination may have asked for a rest.
 var errOverdue = errors.New("the lease is overdue")
 
 // attempt makes one attempt under a lease, and records it or gives the lease
@@ -28,7 +29,7 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, answered func()) {
 	defer leave()
 	start := time.Now()
 	parcel, err := w.pack(d, lease)
-	if start.Sub(leased) > time.Second {
+	if start.Sub(leased) > time.Second || w.throttle.remaining(d.Address, start) > 0 {
 		err = errOverdue
 	}
 	if err == nil && w.queue.Destination == dedup.Site {
@@ -105,6 +106,9 @@ func (w *worker) classify(d *Destination, lease dedup.Lease, answer Answer, atte
 		return result
 	}
 	w.logSparingly(slog.LevelWarn, "an attempt failed", slog.String("id", lease.Event.ID), slog.String("answer", answer.String()))
+	if wait := w.throttle.observe(d.Address, answer, now); wait > 0 {
+		w.logSparingly(slog.LevelWarn, "the destination sent Retry-After; all its events wait", slog.Duration("wait", wait))
+	}
 	running := now.Sub(delivery.Since.Time())
 	if running >= d.RetryFor {
 		running = 0 // in doubt, the delivery lives on

@@ -63,6 +63,16 @@ func (s *Scheduler) DownSince(queue dedup.Queue) (since time.Time) {
 	return since
 }
 
+// ThrottledFor returns how much longer this node holds a destination back for its Retry-After.
+func (s *Scheduler) ThrottledFor(d *Destination) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if w := s.workers[d.Queue]; w != nil {
+		return w.throttle.remaining(d.Address, time.Now())
+	}
+	return 0
+}
+
 // Stop starts no more attempts, and waits for those in flight until ctx ends.
 // It then abandons them, and they are not counted.
 func (s *Scheduler) Stop(ctx context.Context) {

@@ -18,6 +18,7 @@ type worker struct {
 	queue       dedup.Queue
 	destination atomic.Pointer[Destination]
 	breaker     breaker
+	throttle    throttle
 	wake        chan struct{}
 	jobs        chan job
 
@@ -109,6 +110,9 @@ func (w *worker) step(now time.Time) (wait time.Duration, wantsMore bool) {
 
 // room returns how many attempts may start now and, if none, how long to wait.
 func (w *worker) room(d *Destination, now time.Time) (room int, wait time.Duration) {
+	if left := w.throttle.remaining(d.Address, now); left > 0 {
+		return 0, left
+	}
 	room = d.Concurrency - int(w.inFlight.Load())
 	if _, down := w.breaker.down(); down {
 		w.expireOverdue(d)
