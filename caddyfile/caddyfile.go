@@ -174,6 +174,7 @@ func claimName(h httpcaddyfile.Helper, o *module.Options, at position) error {
 //	deliver <name> [<url>] {
 //		events <pattern>...
 //		when <CEL expression>
+//		header <name> <value>
 //		app_secret <secret>...
 //		concurrency <n>
 //		rate <n>/<duration>
@@ -199,6 +200,7 @@ func parseDestination(h httpcaddyfile.Helper) (*module.Destination, error) {
 		"timeout":     duration(&d.Timeout),
 		"retry_for":   duration(&d.RetryFor),
 		"ordered":     flag(&d.Ordered),
+		"header":      repeatable(header(&d.Header)),
 		"when": {block: func() error {
 			var matcher caddyhttp.MatchExpression
 			if matcher.UnmarshalCaddyfile(h.NewFromNextSegment()) != nil || matcher.Expr == "" {

@@ -12,6 +12,8 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/dustin/go-humanize"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 )
 
 // option reads one line of a block. Its errors never quote an argument, as
@@ -61,7 +63,11 @@ func parseBlock(d *caddyfile.Dispenser, check func() error, known options) error
 			if optionLike.MatchString(name) {
 				shown = strconv.Quote(name)
 			}
-			return d.Errf("unknown option %s; the options here are %s", shown, strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+			names := slices.Sorted(maps.Keys(known))
+			if meant, near := human.Nearest(name, names); near {
+				return d.Errf("unknown option %s; did you mean %s?", shown, meant)
+			}
+			return d.Errf("unknown option %s; the options here are %s", shown, strings.Join(names, ", "))
 		case seen[name] && !option.repeatable:
 			return d.Errf("%s is repeated; give it once", name)
 		case option.block != nil:
@@ -120,8 +126,15 @@ func duration(into *caddy.Duration) option {
 	})
 }
 
+// groupedBytes is the one use of commas that cannot be a decimal mark. ParseBytes
+// drops every comma, so it would read 1,5MB as 15 MB.
+var groupedBytes = regexp.MustCompile(`^[0-9]{1,3}(,[0-9]{3})+$`)
+
 func size(into *int64) option {
-	return one("a size above zero, such as 10MiB", func(arg string) bool {
+	return one("a size above zero, such as 10MiB or 1.5MB, with no comma", func(arg string) bool {
+		if strings.Contains(arg, ",") && !groupedBytes.MatchString(arg) {
+			return false
+		}
 		bytes, err := humanize.ParseBytes(arg)
 		*into = int64(min(bytes, math.MaxInt64/4))
 		return err == nil && bytes > 0
@@ -133,6 +146,20 @@ func list(into *[]string) option {
 		if *into = append(*into, args...); len(args) == 0 {
 			return usage("one or more values; if it names a {$VARIABLE}, that is unset")
 		}
+		return nil
+	}}
+}
+
+func header(into *map[string][]string) option {
+	return option{arguments: func(args []string) error {
+		if len(args) != 2 {
+			return usage(`a name and one value, as in: header Authorization "Bearer {env.TOKEN}"`)
+		}
+		if *into == nil {
+			*into = map[string][]string{}
+		}
+		name, value := args[0], args[1]
+		(*into)[name] = append((*into)[name], value)
 		return nil
 	}}
 }

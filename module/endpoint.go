@@ -138,15 +138,11 @@ func (e *endpoint) chooseSender(ctx caddy.Context, d *delivery.Destination, o *D
 		unanswered := caddyhttp.HandlerFunc(func(http.ResponseWriter, *http.Request) error { return nil })
 		d.Sender, d.Address = routeSender{e, o.Route.Compile(unanswered)}, "route"
 	default:
-		text, err := resolvePath(o.URL)
+		client, address, err := o.newClient(d.Concurrency)
 		if err != nil {
-			return fmt.Errorf("its URL: %w", err)
+			return err
 		}
-		address, err := delivery.ParseAddress(text)
-		if err != nil {
-			return fmt.Errorf("its URL %w", err)
-		}
-		d.Sender, d.Address = delivery.NewClient(address, d.Concurrency, true), address.String()
+		d.Sender, d.Address = client, address.String()
 	}
 	return nil
 }

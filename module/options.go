@@ -1,6 +1,7 @@
 package module
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -19,7 +20,11 @@ import (
 // DefaultName is the name of an endpoint that is given none.
 const DefaultName = "default"
 
-const maxConcurrency = 10000
+const (
+	maxConcurrency = 10000
+	// No event fits in less, so a lower max_body has lost its unit.
+	minMaxBody = 64
+)
 
 // Options configure an endpoint. Handlers with the same name are one endpoint,
 // and must have the same options.
@@ -44,14 +49,15 @@ type Options struct {
 	// How far a timestamp may be from this machine's clock. Default: 5m.
 	Tolerance caddy.Duration `json:"tolerance,omitempty"`
 
-	// The largest body, in bytes, up to 128 MiB. Default: 10 MiB.
+	// The largest body, in bytes, from 64 to 128 MiB. Default: 10 MiB.
 	MaxBody int64 `json:"max_body,omitempty"`
 
 	// How long the app may take. Default: 30s.
 	Timeout caddy.Duration `json:"timeout,omitempty"`
 
 	// Patterns of the types to deliver, such as "envelope.*". Others are stored
-	// as ignored. Default: all.
+	// as ignored. A near miss of a documented type is refused, unless it is
+	// written "=name". Default: all.
 	Events []string `json:"events,omitempty"`
 
 	// "live" or "test" refuses events whose testMode says the opposite. Default: either.
@@ -70,6 +76,10 @@ type Destination struct {
 	// host:port, http(s)://host[/path] or unix//path/to.sock[:/path]. The path
 	// defaults to the guarded one. {env.*} and {file.*} are resolved at load.
 	URL string `json:"url,omitempty"`
+
+	// Headers for every request to the URL, Host among them. {env.*} and {file.*}
+	// are resolved at load. Those that sign or frame a delivery are refused.
+	Header map[string][]string `json:"header,omitempty"`
 
 	// Handlers to deliver through, in place of a URL.
 	Route caddyhttp.RouteList `json:"route,omitempty"`
@@ -117,20 +127,34 @@ func (o *Options) CheckValues() error {
 		return errors.New(`mode must be "live" or "test"; leave it out to take both`)
 	case o.Tolerance != 0 && o.Tolerance < caddy.Duration(time.Second):
 		return errors.New("tolerance must be at least 1s, as timestamps are in whole seconds")
-	case o.MaxBody < 0 || o.MaxBody > dedup.MaxBodyBytes:
-		return errors.New("max_body must be between 1 byte and 128MiB")
-	case o.Timeout < 0:
-		return errors.New("timeout must be above zero")
+	case (o.MaxBody != 0 && o.MaxBody < minMaxBody) || o.MaxBody > dedup.MaxBodyBytes:
+		return errors.New("max_body must be between 64 bytes and 128MiB; a number with no unit is bytes")
+	case tooShort(o.Timeout):
+		return fmt.Errorf("timeout %w", errTooShort)
 	case strings.HasPrefix(o.SecretFile, signature.SecretPrefix):
 		return errors.New("secret_file takes a path; give a secret with secret")
 	}
-	return event.Patterns(o.Events).Validate()
+	return checkEvents(o.Events)
+}
+
+var errTooShort = errors.New(`must be at least 1ms; in JSON a number is nanoseconds, so write a string such as "30s"`)
+
+func tooShort(d caddy.Duration) bool { return d != 0 && d < caddy.Duration(time.Millisecond) }
+
+func checkEvents(patterns event.Patterns) error {
+	if err := cmp.Or(patterns.Validate(), patterns.CheckSpelling()); err != nil {
+		return fmt.Errorf("events: %w", err)
+	}
+	return nil
 }
 
 // Check refuses options that are senseless or incomplete.
 func (o *Options) Check() error {
 	if len(o.Secret) == 0 && o.SecretFile == "" {
 		return errors.New("a secret is needed; add: secret {env.BONA_FIDE_WEBHOOK_SECRET}")
+	}
+	if err := o.CheckValues(); err != nil {
+		return err
 	}
 	named := map[string]bool{}
 	for _, d := range o.Deliver {
@@ -144,8 +168,11 @@ func (o *Options) Check() error {
 			return fmt.Errorf("two destinations are named %q; each needs its own name, which its backlog goes by", d.Name)
 		}
 		named[d.Name] = true
+		if event.Patterns(o.Events).Excludes(d.Events) {
+			return fmt.Errorf("destination %q would get nothing, as the endpoint's events leave out all of its own; add them there", d.Name)
+		}
 	}
-	return o.CheckValues()
+	return nil
 }
 
 // CheckValues refuses a senseless value among the options that are set.
@@ -163,11 +190,18 @@ func (d *Destination) CheckValues() error {
 		return fmt.Errorf("%q is the destination of the pass-through form; choose another name", dedup.Site)
 	case d.Concurrency < 0 || d.Concurrency > maxConcurrency:
 		return fmt.Errorf("concurrency must be between 1 and %d", maxConcurrency)
-	case d.Timeout < 0 || d.RetryFor < 0:
-		return errors.New("timeout and retry_for must be above zero")
+	case tooShort(d.Timeout):
+		return fmt.Errorf("timeout %w", errTooShort)
+	case tooShort(d.RetryFor):
+		return fmt.Errorf("retry_for %w", errTooShort)
+	}
+	for name := range d.Header {
+		if err := delivery.CheckHeaderName(name); err != nil {
+			return err
+		}
 	}
 	_, err := delivery.ParseRate(d.Rate)
-	return errors.Join(err, event.Patterns(d.Events).Validate())
+	return errors.Join(err, checkEvents(d.Events))
 }
 
 // Check refuses a destination that is senseless or incomplete.
@@ -177,6 +211,9 @@ func (d *Destination) Check() error {
 	}
 	if (d.URL == "") == (len(d.Route) == 0) {
 		return fmt.Errorf("destination %q needs either a URL or a route block, and not both", d.Name)
+	}
+	if len(d.Header) > 0 && d.URL == "" {
+		return fmt.Errorf("destination %q has a route, and header is for a URL; use header_up or request_header in the route", d.Name)
 	}
 	return nil
 }

@@ -11,15 +11,16 @@ import (
 // Client is the [Sender] for an [Address]. It follows no redirect and uses no proxy.
 type Client struct {
 	address   Address
-	keepHost  bool
+	asProxy   bool
+	header    http.Header
 	transport *http.Transport
 }
 
-// NewClient keeps up to connections open. With asProxy, it names the site in the
-// Host header over plain HTTP, as reverse_proxy does.
+// NewClient keeps up to connections open. With asProxy, it speaks for the site
+// over plain HTTP, as reverse_proxy does.
 func NewClient(address Address, connections int, asProxy bool) *Client {
 	dialer := &net.Dialer{Timeout: 5 * time.Second}
-	return &Client{address: address, keepHost: asProxy && address.URL.Scheme == "http", transport: &http.Transport{
+	return &Client{address: address, asProxy: asProxy && address.URL.Scheme == "http", transport: &http.Transport{
 		DialContext: func(ctx context.Context, network, host string) (net.Conn, error) {
 			if address.Socket != "" {
 				network, host = "unix", address.Socket
@@ -36,9 +37,14 @@ func NewClient(address Address, connections int, asProxy bool) *Client {
 	}}
 }
 
+// SetHeader has every request carry header, which [AddHeader] has built, in place
+// of any others of those names. It must be called before the first request.
+func (c *Client) SetHeader(header http.Header) { c.header = header }
+
 // Send implements [Sender].
 func (c *Client) Send(r *http.Request, p *Parcel) Answer {
 	c.aim(r, p)
+	c.writeHeader(r)
 	response, err := c.transport.RoundTrip(r)
 	if err != nil {
 		return Answer{Err: err}.conclude(r.Context())
@@ -65,13 +71,27 @@ func (c *Client) aim(r *http.Request, p *Parcel) {
 	if password, _ := to.User.Password(); to.User != nil {
 		r.SetBasicAuth(to.User.Username(), password)
 	}
-	if !c.keepHost {
-		r.Host = ""
-		return
+	if c.asProxy {
+		// Apps that insist on HTTPS go by these.
+		r.Header["X-Forwarded-Host"] = []string{r.Host}
+		r.Header["X-Forwarded-Proto"] = []string{"http"}
+		if p.Message.TLS {
+			r.Header["X-Forwarded-Proto"][0] = "https"
+		}
 	}
-	// Apps that insist on HTTPS go by these.
-	r.Header["X-Forwarded-Host"], r.Header["X-Forwarded-Proto"] = []string{r.Host}, []string{"http"}
-	if p.Message.TLS {
-		r.Header["X-Forwarded-Proto"][0] = "https"
+	// A URL with a path names a resource on its own host. Asked for the site's
+	// host, a server that routes by name may answer 200 and do nothing.
+	if !c.asProxy || (to.Path != "" && c.address.Socket == "") {
+		r.Host = ""
+	}
+}
+
+func (c *Client) writeHeader(r *http.Request) {
+	for name, values := range c.header {
+		if name == "Host" {
+			r.Host = values[0]
+		} else {
+			r.Header[name] = values
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -119,11 +120,57 @@ func TestBreaker(t *testing.T) {
 	}
 }
 
+func TestAPasswordIsReadWholeOrRefused(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		password := rapid.StringMatching(`[0-9]{0,3}[a1/?#@:% \[\]]{0,6}`).Draw(t, "password")
+		start := rapid.SampledFrom([]string{"", "http://", "https://"}).Draw(t, "scheme")
+		address, err := ParseAddress(start + "me:" + password + "@crm:81/in")
+		if err == nil && !strings.HasSuffix(address.String(), "://crm:81/in") {
+			t.Fatalf("it is shown as %s", address)
+		}
+		address, err = ParseAddress(start + url.UserPassword("me", password).String() + "@crm:81/in")
+		got, _ := address.URL.User.Password()
+		if err != nil || got != password {
+			t.Fatalf("encoded, it is read as %q, %v", got, err)
+		}
+	})
+}
+
+func TestParseRateWithAFraction(t *testing.T) {
+	got, err := ParseRate("5/.5s")
+	if err != nil || got != (Rate{Events: 5, Per: time.Second / 2}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestThrottle(t *testing.T) {
+	now := time.Now()
+	answer := func(status int, after string) Answer {
+		return Answer{Status: status, Header: http.Header{"Retry-After": {after}}}
+	}
+	for want, answers := range map[time.Duration][]Answer{
+		0:           {answer(500, "60"), answer(429, ""), answer(503, "soon")},
+		time.Minute: {answer(429, "60"), answer(429, "1")},
+		time.Hour:   {answer(503, "86400")},
+	} {
+		var th throttle
+		for _, a := range answers {
+			th.observe("a", a, now)
+		}
+		if got := th.remaining("a", now); got != want || th.remaining("moved", now) != 0 {
+			t.Errorf("waits %s, want %s, and none at another address", got, want)
+		}
+	}
+}
+
 func TestParseAddress(t *testing.T) {
 	for text, want := range map[string]string{
 		"localhost:3000": "http://localhost:3000", ":3000/x": "http://localhost:3000/x", "https://u:pw@h/p?token=1": "https://h/p",
 		"unix//run/a.sock": "unix//run/a.sock", "unix//run/a.sock:/hook": "unix//run/a.sock:/hook", "unix:///run/a.sock": "unix//run/a.sock",
 		"unix:80": "http://unix:80", "ftp://h": "", "h:99999": "", "http://": "", "": "",
+		"26002": "", "http://26002/x": "", "localhost.3000": "", "127.0.0.1.3000": "", "localhost;3000": "", "localhost:": "", "http//h": "", "https:/h": "",
+		"[::1]:80": "http://[::1]:80", "10.0.0.1": "http://10.0.0.1", "my_app-1.:80": "http://my_app-1.:80", "https://h/@team": "https://h/@team",
+		"h:80/%40team": "http://h:80/%40team", "u:12/34@h": "", "unix:pw@h": "http://h", "unix/@abstract": "unix/@abstract",
 	} {
 		if address, err := ParseAddress(text); (err != nil) != (want == "") || (err == nil && address.String() != want) {
 			t.Errorf("%q: got %s, %v", text, address, err)

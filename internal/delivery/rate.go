@@ -23,7 +23,7 @@ func ParseRate(text string) (Rate, error) {
 		return Rate{}, nil
 	}
 	count, period, _ := strings.Cut(text, "/")
-	if period != "" && (period[0] < '0' || period[0] > '9') {
+	if period != "" && !strings.ContainsAny(period[:1], "0123456789.") {
 		period = "1" + period
 	}
 	events, err := strconv.Atoi(count)
