@@ -45,7 +45,13 @@ type masterKey struct {
 func NewKeys(texts ...string) (Keys, error) {
 	var keys Keys
 	for i, text := range texts {
-		if text = signature.Trim(text); len(text) < minKeyChars {
+		text = signature.Trim(text)
+		// An older key only opens what it once sealed, so a store can move off a bad one.
+		if i == 0 && (signature.IsPath(text) || signature.IsReference(text)) {
+			return Keys{}, errors.New("encryption key 1 is a file's path or a variable's name, which anyone could guess; " +
+				"give the key itself, or {file.PATH} or {env.NAME}, and if events are already stored under this text, keep it as the second key")
+		}
+		if len(text) < minKeyChars {
 			return Keys{}, fmt.Errorf("encryption key %d has %d characters, and needs at least %d; make one with: openssl rand -base64 32",
 				i+1, len(text), minKeyChars)
 		}

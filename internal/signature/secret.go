@@ -39,6 +39,8 @@ type Secret struct {
 	Until time.Time
 	// File is the secret file that it came from; empty means the config.
 	File string
+	// Owner is the id of the sender's endpoint that it belongs to, if the file records one.
+	Owner string
 
 	verifier verifier
 	signer   *standardwebhooks.Webhook // nil for a public key
@@ -70,12 +72,18 @@ func Parse(text, endpointID string) (Secret, error) {
 	case strings.HasPrefix(text, publicKeyPrefix):
 		return parsePublicKey(text, endpointID)
 	}
+	if err := checkNotAName(text); err != nil {
+		return Secret{}, err
+	}
 	key, err := decodeKey(text, SecretPrefix)
 	if err != nil {
 		return Secret{}, err
 	}
 	if len(key) < minKeyBytes {
 		return Secret{}, fmt.Errorf("is %d bytes long, and under %d can be guessed; copy all of it from Settings › Webhooks", len(key), minKeyBytes)
+	}
+	if err := checkRandom(text); err != nil {
+		return Secret{}, err
 	}
 	webhook, err := standardwebhooks.NewWebhookRaw(key)
 	return Secret{Fingerprint: fingerprint(key), verifier: webhook, signer: webhook}, err
