@@ -144,7 +144,7 @@ func TestRotationWarningsAndALeak(t *testing.T) {
 	n.cli("account rotate ep_1 --secret-file secrets")
 	contains(t, "warnings", n.warnings(), "and the app depends on it")
 	n.cli("account rotate ep_1 --secret-file secrets --revoke-old")
-	equal(t, "the file", read(t, file), secret("rotated2")+"\n# ours\n")
+	equal(t, "the file", read(t, file), secret("rotated2")+" # endpoint=ep_1\n# ours\n")
 	n.expect("401 bad_signature", webhook{id: "c", signers: "rotated1 sender"})
 	n.expect("204 delivered", webhook{id: "c", signers: "rotated2 rotated1"})
 	equal(t, "warnings when the matching secret is the new one", n.warnings(), "")

@@ -10,11 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -58,6 +60,20 @@ type ServiceError struct {
 	Code    int
 	Status  string
 	Message string
+	// RetryAfter is the wait that it asked for, if any.
+	RetryAfter time.Duration
+}
+
+func retryAfter(value string) time.Duration {
+	seconds, err := strconv.ParseUint(value, 10, 64)
+	if err == nil {
+		return time.Duration(min(seconds, math.MaxInt32)) * time.Second
+	}
+	at, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	return max(0, time.Until(at))
 }
 
 func (e *ServiceError) Error() string {
@@ -101,7 +117,10 @@ func (c *Client) Call(ctx context.Context, method string, body []byte, query url
 		message = "a redirect, which is not followed, to " + response.Header.Get("Location")
 	}
 	message = strings.ReplaceAll(string(HideSecrets([]byte(message))), c.key, "[API key]")
-	return nil, &ServiceError{Code: response.StatusCode, Status: response.Status, Message: fmt.Sprintf("%.1000s", message)}
+	return nil, &ServiceError{
+		Code: response.StatusCode, Status: response.Status, Message: fmt.Sprintf("%.1000s", message),
+		RetryAfter: retryAfter(response.Header.Get("Retry-After")),
+	}
 }
 
 var (
@@ -122,6 +141,15 @@ func Secrets(reply []byte) (secrets []string) {
 		}
 	}
 	return secrets
+}
+
+// EndpointID returns the id in the reply that creates an endpoint, if it has one that a secret file can record.
+func EndpointID(reply []byte) string {
+	id := gjson.GetBytes(reply, "id").String()
+	if !signature.CanOwn(id) {
+		return ""
+	}
+	return id
 }
 
 // HideSecrets masks the secrets in a reply.

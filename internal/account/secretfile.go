@@ -16,6 +16,7 @@ import (
 
 // SecretFile is a secret file that is about to be replaced.
 type SecretFile struct {
+	path  string
 	lines []signature.Line
 	next  *atomicfile.File
 }
@@ -23,24 +24,16 @@ type SecretFile struct {
 // PrepareSecretFile does all that can fail before a secret is asked for, since
 // Bona Fide shows it only once. The caller must Close the result.
 func PrepareSecretFile(path string) (_ *SecretFile, err error) {
-	f := new(SecretFile)
+	f := &SecretFile{path: path}
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("the secret file cannot be updated, so Bona Fide was not called: %w", err)
 		}
 	}()
-	texts, err := signature.ReadLines(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := f.read(); err != nil {
 		return nil, err
 	}
-	for i, text := range texts {
-		line, err := signature.ParseLine(text)
-		if err != nil {
-			return nil, fmt.Errorf("%s: line %d %w", filepath.Base(path), i+1, err)
-		}
-		f.lines = append(f.lines, line)
-	}
-	if texts != nil { // a rename would replace even a file that is marked read-only
+	if f.lines != nil { // a rename would replace even a file that is marked read-only
 		probe, err := os.OpenFile(path, os.O_WRONLY, 0)
 		if err != nil {
 			return nil, err
@@ -50,6 +43,25 @@ func PrepareSecretFile(path string) (_ *SecretFile, err error) {
 	f.next, err = atomicfile.Create(path)
 	return f, err
 }
+
+func (f *SecretFile) read() error {
+	texts, err := signature.ReadLines(f.path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	f.lines = nil
+	for i, text := range texts {
+		line, err := signature.ParseLine(text)
+		if err != nil {
+			return fmt.Errorf("%s: line %d %w", filepath.Base(f.path), i+1, err)
+		}
+		f.lines = append(f.lines, line)
+	}
+	return nil
+}
+
+// Path returns the file's name as it was given.
+func (f *SecretFile) Path() string { return f.path }
 
 // Close leaves the file as it was, unless Save has replaced it.
 func (f *SecretFile) Close() { f.next.Discard() }
@@ -70,15 +82,28 @@ func fingerprint(text string) string {
 	return secret.Fingerprint
 }
 
-// Save puts secret first in the file. The older ones end at until, or go at once
-// if that has passed; a zero until leaves them as they are.
-func (f *SecretFile) Save(secret string, until, now time.Time) error {
+// Change is what a new secret does to a file.
+type Change struct {
+	// Owner is the id of the endpoint that the secret is for; empty means unknown.
+	Owner string
+	// Replaced are the fingerprints of its older secrets. They end at Until, or go at once if that has passed.
+	Replaced []string
+	Until    time.Time
+}
+
+// Save puts secret first in the file, and changes no line but those that it replaces.
+func (f *SecretFile) Save(secret string, change Change, now time.Time) error {
+	// Another endpoint's secret may have been saved while Bona Fide was answering.
+	if err := f.read(); err != nil {
+		return err
+	}
 	var text strings.Builder
-	text.WriteString(secret + "\n")
+	text.WriteString(signature.Line{Secret: secret}.OwnedBy(change.Owner).String() + "\n")
 	for _, line := range f.lines {
-		if line.Secret != "" && !until.IsZero() {
-			if line.Until.IsZero() || line.Until.After(until) {
-				line.Until = until
+		if slices.Contains(change.Replaced, fingerprint(line.Secret)) {
+			line = line.OwnedBy(change.Owner)
+			if line.Until.IsZero() || line.Until.After(change.Until) {
+				line.Until = change.Until
 			}
 			if !line.Until.After(now) {
 				continue

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -57,16 +58,50 @@ func serviceCommand(cmd *cobra.Command, do serviceAction) *cobra.Command {
 	})
 }
 
+// addData refuses a field that is given twice, as one of its values would be lost.
 func addData(body []byte, item string) ([]byte, error) {
 	if !strings.HasPrefix(strings.TrimSpace(item), "{") {
-		return setFields(body, []string{item}, "--data")
+		return addSetting(body, item)
 	}
 	fields := map[string]json.RawMessage{}
-	_ = json.Unmarshal(body, &fields) // it is nil, or was made here
 	if err := json.Unmarshal([]byte(item), &fields); err != nil {
 		return nil, fmt.Errorf("--data is not a JSON object: %w", err)
 	}
+	clear(fields)
+	for _, object := range []string{string(body), item} {
+		for name, value := range gjson.Parse(object).ForEach {
+			if fields[name.Str] != nil {
+				return nil, errGivenTwice(name.Str)
+			}
+			fields[name.Str] = json.RawMessage(value.Raw)
+		}
+	}
 	return json.Marshal(fields)
+}
+
+func addSetting(body []byte, setting string) ([]byte, error) {
+	name, _, _ := strings.Cut(setting, "=")
+	if gjson.GetBytes(body, name).Exists() {
+		return nil, errGivenTwice(name)
+	}
+	for i, r := range name {
+		parent := gjson.GetBytes(body, name[:i])
+		if r == '.' && parent.Exists() && parent.Type != gjson.JSON {
+			return nil, errGivenTwice(name[:i])
+		}
+	}
+	if body == nil {
+		body = []byte("{}") // or a name that is a number would make an array
+	}
+	changed, err := setFields(body, []string{setting}, "--data")
+	if err == nil && bytes.Equal(changed, body) { // as sjson does with a name that it takes for a query
+		return nil, fmt.Errorf("--data cannot set %q as name=value; give it in a JSON object", name)
+	}
+	return changed, err
+}
+
+func errGivenTwice(name string) error {
+	return fmt.Errorf("the field %q is given twice; give it once, with several values as a JSON array", name)
 }
 
 // endpointFields is the flags of the fields that create and update share.
@@ -85,18 +120,22 @@ func (f *endpointFields) addFlags(cmd *cobra.Command) {
 }
 
 // set adds the fields that were given to body.
-func (f *endpointFields) set(body []byte) []byte {
-	// Setting a plain name on an object cannot fail.
-	if f.cmd.Flags().Changed("url") {
-		body, _ = sjson.SetBytes(body, "url", f.url)
+func (f *endpointFields) set(body []byte) ([]byte, error) {
+	events := append([]string{}, strings.Fields(strings.Join(f.events, " "))...)
+	err := errors.Join(setFlag(f.cmd, &body, "url", f.url), setFlag(f.cmd, &body, "description", f.description), setFlag(f.cmd, &body, "events", events))
+	return body, err
+}
+
+// setFlag puts a flag's value in the field of the same name, if the flag was given.
+func setFlag[T string | bool | []string](cmd *cobra.Command, body *[]byte, name string, value T) (err error) {
+	if !cmd.Flags().Changed(name) {
+		return nil
 	}
-	if f.cmd.Flags().Changed("description") {
-		body, _ = sjson.SetBytes(body, "description", f.description)
+	if gjson.GetBytes(*body, name).Exists() {
+		return fmt.Errorf("the field %q is given twice, by --%s and in --data; give it once", name, name)
 	}
-	if f.cmd.Flags().Changed("events") {
-		body, _ = sjson.SetBytes(body, "events", append([]string{}, strings.Fields(strings.Join(f.events, " "))...))
-	}
-	return body
+	*body, err = sjson.SetBytes(*body, name, value)
+	return err
 }
 
 func printReply(out *output, reply []byte, err error) error {
@@ -124,9 +163,12 @@ func updateCommand() *cobra.Command {
 	fields.addFlags(cmd)
 	enabled := cmd.Flags().Bool("enabled", false, "--enabled=false pauses deliveries, and --enabled resumes them")
 	return serviceCommand(cmd, func(ctx context.Context, out *output, s service, args []string) error {
-		body := fields.set(s.data)
-		if cmd.Flags().Changed("enabled") {
-			body, _ = sjson.SetBytes(body, "enabled", *enabled)
+		body, err := fields.set(s.data)
+		if err != nil {
+			return err
+		}
+		if err := setFlag(cmd, &body, "enabled", *enabled); err != nil {
+			return err
 		}
 		if body == nil {
 			return errors.New("say what to change: --url, --events, --description, --enabled or --data")
@@ -160,7 +202,25 @@ func deliveriesCommand() *cobra.Command {
 func (s service) deliveries(ctx context.Context, endpointID string) ([]byte, error) {
 	query := url.Values{}
 	for name, value := range gjson.ParseBytes(s.data).Map() {
-		query.Set(name, value.String())
+		addToQuery(query, name, value)
 	}
 	return s.Call(ctx, http.MethodGet, nil, query, endpointsPath, endpointID, "deliveries")
+}
+
+// addToQuery writes a field as it was typed: a dotted name stays one, and a number keeps its digits.
+func addToQuery(query url.Values, name string, value gjson.Result) {
+	switch {
+	case value.IsArray() && len(value.Array()) > 0:
+		for _, item := range value.Array() {
+			addToQuery(query, name, item)
+		}
+	case value.IsObject() && len(value.Map()) > 0:
+		for inner, item := range value.Map() {
+			addToQuery(query, name+"."+inner, item)
+		}
+	case value.Type == gjson.String:
+		query.Add(name, value.Str)
+	default:
+		query.Add(name, value.Raw)
+	}
 }

@@ -1,13 +1,8 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"os"
 	"slices"
 	"strings"
 
@@ -89,58 +84,4 @@ func checkEndpoint(status *gateway.Status, name string) error {
 		return fmt.Errorf("say with --endpoint which of the gateway's endpoints this is: %s", strings.Join(names, ", "))
 	}
 	return nil
-}
-
-func redeliverCommand() *cobra.Command {
-	var conn connection
-	cmd := &cobra.Command{
-		Use: "redeliver EVENT_ID...", Short: "Has Bona Fide send events again",
-		Long:    "Has Bona Fide send events again. With -, or with no id in a pipe, it reads ids from stdin.",
-		Example: examples("account redeliver evt_123", "account reconcile ENDPOINT_ID | caddy bonafide account redeliver -"),
-	}
-	conn.addFlags(cmd)
-	endpoint := cmd.Flags().String("endpoint", "", "the gateway's `name` for the endpoint, if there are several")
-	return serviceCommand(cmd, func(ctx context.Context, out *output, s service, args []string) error {
-		ids, err := eventIDs(ctx, args)
-		if err != nil {
-			return err
-		}
-		held, _ := conn.held(ctx, *endpoint, ids) // only for advice; this works without a gateway
-		failed := 0
-		for _, id := range ids {
-			reply, err := s.Call(ctx, http.MethodPost, s.data, nil, "events", id, "redeliver")
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			if err := printReply(out, reply, err); err != nil {
-				out.hint("%s: %v", id, err)
-				failed++
-			} else if e := held[id]; e != nil && e.State == dedup.Delivered {
-				out.hint("%s is already delivered, so the gateway will treat it as a duplicate. To give it to the app again: caddy bonafide replay %s", id, id)
-			} else if e != nil && e.State == dedup.Erased {
-				out.hint("%s was erased, so the gateway will treat it as a duplicate, and it cannot be replayed.", id)
-			}
-		}
-		if out.hint("Asked for %s.", human.Count(len(ids)-failed, "event")); failed > 0 {
-			return fmt.Errorf("%s could not be asked for", human.Count(failed, "event"))
-		}
-		return nil
-	})
-}
-
-func eventIDs(ctx context.Context, args []string) ([]string, error) {
-	if len(args) == 0 && isTerminal(os.Stdin) {
-		return nil, errors.New("name the events to redeliver, or pipe in their ids")
-	}
-	if len(args) > 0 && !slices.Equal(args, []string{"-"}) {
-		return args, nil
-	}
-	text, err := readInput(ctx, "-", 16<<20)
-	if err == nil {
-		text, err = io.ReadAll(human.Text(bytes.NewReader(text)))
-	}
-	if quoted := account.EventIDs(text); len(quoted) > 0 { // reconcile --json
-		return quoted, err
-	}
-	return strings.Fields(string(text)), err
 }

@@ -78,11 +78,16 @@ func (d *DestinationStatus) Condition() string {
 	}
 }
 
+// FromConfig is the source of a secret that is in Caddy's config.
+const FromConfig = "config"
+
 // SecretStatus is one secret of [EndpointStatus].
 type SecretStatus struct {
 	Fingerprint string `json:"fingerprint"`
 	// Source is "config", or the path of the secret file.
-	Source      string    `json:"source"`
+	Source string `json:"source"`
+	// Owner is the id of the sender's endpoint that it belongs to, if the file records one.
+	Owner       string    `json:"owner,omitempty"`
 	InForce     bool      `json:"in_force"`
 	Until       time.Time `json:"until,omitzero"`
 	LastMatched time.Time `json:"last_matched,omitzero"`
@@ -225,12 +230,13 @@ func (g *Gateway) describeSecrets(status *Status, endpoint *ingress.Endpoint, no
 	for _, secret := range secrets {
 		use := report.Use(secret.Fingerprint)
 		described.Secrets = append(described.Secrets, SecretStatus{
-			Fingerprint: secret.Fingerprint, Source: cmp.Or(secret.File, "config"), InForce: secret.InForce(now), Until: secret.Until,
+			Fingerprint: secret.Fingerprint, Source: cmp.Or(secret.File, FromConfig), Owner: secret.Owner,
+			InForce: secret.InForce(now), Until: secret.Until,
 			LastMatched: use.LastMatched.Time(), Matches: use.Matches, Unneeded: report.Unneeded(secret.Fingerprint),
 		})
 	}
 	if since := report.RotatingSince(); since != 0 {
 		described.RotationDeadline = since.Time().Add(monitor.RotationWindow)
 	}
-	status.warnOfSecrets(endpoint, problem, now)
+	status.warnOfSecrets(endpoint, report, problem, now)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 )
 
 // expiryNotice is how long before a secret's end the app's dependence on it is pointed out.
@@ -60,7 +61,7 @@ func (s *Status) warnOfDestinations(now time.Time) {
 	}
 }
 
-func (s *Status) warnOfSecrets(endpoint *ingress.Endpoint, fileProblem string, now time.Time) {
+func (s *Status) warnOfSecrets(endpoint *ingress.Endpoint, report monitor.SecretReport, fileProblem string, now time.Time) {
 	described := s.endpoint(endpoint.Name)
 	if fileProblem != "" {
 		s.warn("Endpoint %s skips what it cannot read: %s", endpoint.Name, fileProblem)
@@ -79,6 +80,10 @@ func (s *Status) warnOfSecrets(endpoint *ingress.Endpoint, fileProblem string, n
 		}
 		if sharesSecrets && !secret.Until.IsZero() && secret.Until.Sub(now) < expiryNotice {
 			s.warn("Secret %s of endpoint %s expires at %s, and the app depends on it. Give the app the new secret before then, or set app_secret.",
+				secret.Fingerprint, endpoint.Name, moment(secret.Until))
+		}
+		if report.EndsInUse(secret.Fingerprint) {
+			s.warn("Secret %s of endpoint %s expires at %s, but the sender still signs with it alone. Add its successor, or take the until off its line.",
 				secret.Fingerprint, endpoint.Name, moment(secret.Until))
 		}
 		if secret.Unneeded {

@@ -29,6 +29,14 @@ func TestRotationStories(t *testing.T) {
 		{"=a a =ab a", false, ""},
 		{"=a a =ab ab b", false, "a"},
 		{"=a a =b ab b bc", true, ""},
+		{"=a a ab =ab b", false, ""},
+		// t is a test endpoint's secret, on the same path.
+		{"=at a t", false, ""},
+		{"=at t", false, ""},
+		{"=a a =at t", false, ""},
+		{"=at a =abt ab t", false, ""},
+		{"=at a =abt ab b t", false, "a"},
+		{"=at a ab t", true, ""},
 	} {
 		var (
 			uses    secretUses
@@ -62,6 +70,37 @@ func TestRotationStories(t *testing.T) {
 		}
 		if rotating := report.RotatingSince() != 0; rotating != story.rotating || unneeded != story.unneeded {
 			t.Errorf("%+v: got rotating %v, unneeded %q", story, rotating, unneeded)
+		}
+	}
+}
+
+func TestOwnersAndEnds(t *testing.T) {
+	start := time.Unix(1_800_000_000, 0)
+	secrets := []signature.Secret{
+		{Fingerprint: "new", Owner: "ep_live"},
+		{Fingerprint: "old", Owner: "ep_live", Until: start.Add(RotationWindow)},
+		{Fingerprint: "test", Owner: "ep_test"},
+	}
+	var uses secretUses
+	for _, secret := range secrets {
+		uses.of("e", secret.Fingerprint, dedup.At(start))
+	}
+	for _, step := range []struct {
+		signer              string
+		after               time.Duration
+		unneeded, endsInUse string
+	}{
+		{"old", time.Second, "", ""},
+		{"test", time.Minute, "", ""},
+		{"old", time.Hour, "", "old"},
+		{"new", 2 * time.Hour, "old", ""},
+	} {
+		uses.record("e", signature.Match{Fingerprints: []string{step.signer}}, dedup.At(start.Add(step.after)))
+		report := uses.report("e", secrets)
+		for name := range report.secrets {
+			if report.Unneeded(name) != (name == step.unneeded) || report.EndsInUse(name) != (name == step.endsInUse) {
+				t.Errorf("%+v: %s is unneeded: %v, ends in use: %v", step, name, report.Unneeded(name), report.EndsInUse(name))
+			}
 		}
 	}
 }

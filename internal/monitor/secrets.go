@@ -11,7 +11,8 @@ import (
 // RotationWindow is how long Bona Fide signs with both secrets.
 const RotationWindow = 24 * time.Hour
 
-// SecretUse is the history of one secret at one endpoint.
+// SecretUse is the history of one secret at one endpoint. It is stored by
+// position and shared with nodes of other versions, so it can gain no field.
 type SecretUse struct {
 	_ struct{} `cbor:",toarray"`
 
@@ -27,6 +28,10 @@ type SecretUse struct {
 }
 
 type secretUses []SecretUse
+
+// beside is the Endpoint of the records of which secrets have signed a delivery
+// together with the given one. No endpoint's name has a "/".
+func beside(endpoint, fingerprint string) string { return endpoint + "/" + fingerprint }
 
 func (u *secretUses) of(endpoint, fingerprint string, now dedup.Time) *SecretUse {
 	i := slices.IndexFunc(*u, func(use SecretUse) bool { return use.Endpoint == endpoint && use.Fingerprint == fingerprint })
@@ -54,6 +59,11 @@ func (u *secretUses) merge(other *secretUses) {
 
 func (u *secretUses) record(endpoint string, match signature.Match, now dedup.Time) {
 	for _, fingerprint := range match.Fingerprints {
+		for _, other := range match.Fingerprints {
+			if other != fingerprint {
+				u.of(beside(endpoint, fingerprint), other, now)
+			}
+		}
 		use := u.of(endpoint, fingerprint, now)
 		use.Matches++
 		use.LastMatched = now
@@ -68,19 +78,38 @@ func (u *secretUses) record(endpoint string, match signature.Match, now dedup.Ti
 	}
 }
 
-// SecretReport is what is known of an endpoint's secrets.
+// SecretReport is what is known of an endpoint's secrets. They may be those of
+// several of the sender's endpoints, such as a test and a live one, so one
+// secret's deliveries say nothing of another unless the two are related.
 type SecretReport struct {
-	uses    []SecretUse
-	inForce func(fingerprint string) bool
+	endpoint  string
+	uses, all []SecretUse
+	secrets   map[string]signature.Secret // those in force
 }
 
 func (u *secretUses) report(endpoint string, inForce []signature.Secret) SecretReport {
-	return SecretReport{
-		uses: slices.DeleteFunc(slices.Clone(*u), func(use SecretUse) bool { return use.Endpoint != endpoint }),
-		inForce: func(fingerprint string) bool {
-			return slices.ContainsFunc(inForce, func(s signature.Secret) bool { return s.Fingerprint == fingerprint })
-		},
+	r := SecretReport{endpoint: endpoint, all: *u, secrets: map[string]signature.Secret{}}
+	r.uses = slices.DeleteFunc(slices.Clone(*u), func(use SecretUse) bool { return use.Endpoint != endpoint })
+	for _, secret := range inForce {
+		r.secrets[secret.Fingerprint] = secret
 	}
+	return r
+}
+
+func (r SecretReport) inForce(fingerprint string) bool {
+	_, found := r.secrets[fingerprint]
+	return found
+}
+
+// related reports whether two secrets are known to be of the same endpoint at
+// the sender: the file says so, or they have signed a delivery together.
+func (r SecretReport) related(a, b string) bool {
+	owner := r.secrets[a].Owner
+	if owner != "" && owner == r.secrets[b].Owner {
+		return true
+	}
+	pairs := beside(r.endpoint, a)
+	return slices.ContainsFunc(r.all, func(use SecretUse) bool { return use.Endpoint == pairs && use.Fingerprint == b })
 }
 
 // Use returns the history of a secret.
@@ -94,16 +123,20 @@ func (r SecretReport) Use(fingerprint string) SecretUse {
 // RotatingSince returns when the sender was first seen signing with a new secret
 // that this gateway lacks; zero if it is not doing so.
 func (r SecretReport) RotatingSince() dedup.Time {
-	var lastClean dedup.Time
 	for _, use := range r.uses {
-		lastClean = max(lastClean, use.LastClean)
-	}
-	for _, use := range r.uses {
-		if use.UnknownSince != 0 && use.LastMatched > lastClean && r.inForce(use.Fingerprint) && !r.isNew(use) {
+		if use.UnknownSince != 0 && r.inForce(use.Fingerprint) && !r.isNew(use) && !r.caughtUp(use) {
 			return use.UnknownSince
 		}
 	}
 	return 0
+}
+
+// caughtUp reports whether the secret that was missing beside one has come: a
+// later delivery was signed by a related secret, or by one that was added since.
+func (r SecretReport) caughtUp(use SecretUse) bool {
+	return slices.ContainsFunc(r.uses, func(other SecretUse) bool {
+		return other.LastClean >= use.LastMatched && (other.FirstSeen > use.UnknownSince || r.related(use.Fingerprint, other.Fingerprint))
+	})
 }
 
 // isNew reports whether the unknown signature beside a secret's is that of its
@@ -117,17 +150,32 @@ func (r SecretReport) isNew(use SecretUse) bool {
 }
 
 // Unneeded reports whether the sender has moved on from a secret: a later
-// delivery was signed without it, by one that is no older.
+// delivery was signed without it, by a related one that is no older.
 func (r SecretReport) Unneeded(fingerprint string) bool {
-	use := r.Use(fingerprint)
+	use, until := r.Use(fingerprint), r.secrets[fingerprint].Until
 	return slices.ContainsFunc(r.uses, func(other SecretUse) bool {
-		return other.LastClean > use.LastMatched && other.FirstSeen >= use.FirstSeen && r.inForce(other.Fingerprint)
+		otherUntil := r.secrets[other.Fingerprint].Until
+		endsFirst := !otherUntil.IsZero() && (until.IsZero() || otherUntil.Before(until))
+		successor := r.inForce(other.Fingerprint) && r.related(fingerprint, other.Fingerprint) && other.FirstSeen >= use.FirstSeen && !endsFirst
+		return successor && other.LastClean > use.LastMatched
 	})
+}
+
+// EndsInUse reports whether a secret is about to end although no rotation is
+// replacing it: in its last day, when a successor would sign too, it signs alone.
+func (r SecretReport) EndsInUse(fingerprint string) bool {
+	use, until := r.Use(fingerprint), r.secrets[fingerprint].Until
+	// What was signed just before a rotation may arrive after it.
+	lastDay := until.Add(signature.DefaultTolerance - RotationWindow)
+	return !until.IsZero() && use.LastAlone == use.LastMatched && use.LastAlone.Time().After(lastDay) && !r.Unneeded(fingerprint)
 }
 
 // Secrets notes which secrets an endpoint has in force, and reports on them.
 func (m *Monitor) Secrets(endpoint string, inForce []signature.Secret) SecretReport {
-	now := dedup.At(time.Now())
+	return m.secretsAt(endpoint, inForce, dedup.At(time.Now()))
+}
+
+func (m *Monitor) secretsAt(endpoint string, inForce []signature.Secret, now dedup.Time) SecretReport {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	known := m.secrets.view().report(endpoint, inForce)
@@ -150,7 +198,7 @@ func (m *Monitor) Matched(endpoint string, keyring *signature.Keyring, match sig
 	if !match.UnknownSignature {
 		return
 	}
-	since := m.Secrets(endpoint, keyring.InForce(now)).RotatingSince()
+	since := m.secretsAt(endpoint, keyring.InForce(now), dedup.At(now)).RotatingSince()
 	m.mu.Lock()
 	news := since != 0 && m.announced[endpoint] != since
 	m.announced[endpoint] = since

@@ -14,7 +14,11 @@ import (
 
 const maxFileBytes = 1 << 20
 
-var lineBreak = regexp.MustCompile(`\r\n?|\n`)
+var (
+	lineBreak = regexp.MustCompile(`\r\n?|\n`)
+	// The owner is in the comment, so that nodes of an older version can read the same file.
+	ownerNote = regexp.MustCompile(`(?i)[#\s]endpoint\s*=\s*["']?([^\s#,;"']+)`)
+)
 
 // Line is one line of a secret file: `<secret> [until <RFC 3339>] [# comment]`.
 type Line struct {
@@ -22,6 +26,26 @@ type Line struct {
 	Until   time.Time
 	Comment string // with its "#"
 }
+
+// Owner returns the id that "endpoint=<id>" in the comment gives, if any.
+func (l Line) Owner() string {
+	note := ownerNote.FindStringSubmatch(l.Comment)
+	if note == nil {
+		return ""
+	}
+	return note[1]
+}
+
+// OwnedBy returns the line with its owner recorded, unless it has one or id is empty.
+func (l Line) OwnedBy(id string) Line {
+	if l.Owner() == "" && id != "" {
+		l.Comment = strings.TrimSpace("# endpoint=" + id + " " + l.Comment)
+	}
+	return l
+}
+
+// CanOwn reports whether a line can record id as its owner.
+func CanOwn(id string) bool { return id != "" && Line{}.OwnedBy(id).Owner() == id }
 
 // String renders the line as it is saved, secret included.
 func (l Line) String() string {
@@ -94,7 +118,7 @@ func ReadFile(path, endpointID string) ([]Secret, error) {
 			problems = append(problems, fmt.Errorf("secret file %s: line %d %w", path, i+1, err))
 			continue
 		}
-		secret.Until, secret.File = line.Until, path
+		secret.Until, secret.File, secret.Owner = line.Until, path, line.Owner()
 		secrets = append(secrets, secret)
 	}
 	return secrets, errors.Join(problems...)

@@ -1,6 +1,7 @@
 package signature
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -54,9 +55,13 @@ func (k *Keyring) read() (err error) {
 		i := slices.IndexFunc(k.all, func(s Secret) bool { return s.Fingerprint == secret.Fingerprint })
 		if i < 0 {
 			k.all = append(k.all, secret)
-		} else if earlier := k.all[i]; !earlier.Until.IsZero() && secret.InForce(earlier.Until) {
+			continue
+		}
+		earlier := k.all[i]
+		if !earlier.Until.IsZero() && secret.InForce(earlier.Until) {
 			k.all[i] = secret // of two mentions, the one that lasts longer counts
 		}
+		k.all[i].Owner = cmp.Or(earlier.Owner, secret.Owner)
 	}
 	return err
 }
