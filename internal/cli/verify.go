@@ -54,6 +54,10 @@ an empty line and its body. Or give the headers and the body apart.`,
 		if err != nil {
 			return err
 		}
+		isPublicKey := func(s signature.Secret) bool { return !s.CanSign() }
+		if *endpointID != "" && !slices.ContainsFunc(secrets, isPublicKey) {
+			return errors.New("--endpoint-id has no effect without a whpk_ key; leave it out")
+		}
 		header, body, err := capture.read(ctx, args)
 		if err != nil {
 			return err
