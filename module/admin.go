@@ -19,6 +19,14 @@ func (adminRoutes) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: "admin.api.bonafide", New: func() caddy.Module { return new(adminRoutes) }}
 }
 
+// Provision runs at the start of every load, even of a config with nothing of ours in it.
+func (adminRoutes) Provision(ctx caddy.Context) error {
+	if err := registerMetrics(ctx); err != nil {
+		return err
+	}
+	return checkRemoval(ctx)
+}
+
 // Routes implements [caddy.AdminRouter].
 func (adminRoutes) Routes() []caddy.AdminRoute {
 	return []caddy.AdminRoute{{Pattern: "/bonafide/", Handler: caddy.AdminHandlerFunc(serveAdmin)}}
@@ -42,4 +50,7 @@ func serveAdmin(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-var _ caddy.AdminRouter = adminRoutes{}
+var (
+	_ caddy.AdminRouter = adminRoutes{}
+	_ caddy.Provisioner = adminRoutes{}
+)

@@ -4,9 +4,10 @@ package module
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -14,10 +15,11 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/certmagic"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 )
 
@@ -34,11 +36,13 @@ func init() {
 	caddy.RegisterModule(new(Handler))
 	caddy.RegisterModule(new(Inspector))
 	caddy.RegisterModule(adminRoutes{})
+	caddy.RegisterModule(surveyTrigger{})
 }
 
 // App holds what all endpoints share. It needs no configuration.
 type App struct {
-	// Where events are kept. Default: Badger, in bonafide/ under Caddy's data directory.
+	// Where events are kept. Default: Badger, in bonafide/ under the root
+	// of Caddy's file_system storage.
 	Store *Store `json:"store,omitempty"`
 
 	// How long the payload of a finished event is kept. Its id is kept 7 days
@@ -56,8 +60,10 @@ type App struct {
 	gateway   *gateway.Gateway
 	config    *gateway.Config
 	endpoints map[string]*endpoint
-	sites     []*site
-	thawOld   func()
+	handlers  []*Handler
+	load      caddy.Context
+	// unsurveyed is the HTTP app, from its first handler of ours until the survey.
+	unsurveyed *caddyhttp.App
 }
 
 // Store names one store. {env.*} and {file.*} are resolved.
@@ -92,9 +98,12 @@ func (*App) CaddyModule() caddy.ModuleInfo {
 
 // Provision opens nothing, since caddy validate runs it beside the instance that holds the store.
 func (a *App) Provision(ctx caddy.Context) error {
-	location, err := a.Store.location()
+	location, err := a.Store.location(ctx)
 	if err != nil {
 		return fmt.Errorf("store: %w", err)
+	}
+	if a.Retention > 0 && tooShort(a.Retention) {
+		return fmt.Errorf("retention %w", errTooShort)
 	}
 	if a.MinFreeDisk < 0 {
 		return errors.New("min_free_disk is negative")
@@ -120,18 +129,14 @@ func (a *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	a.gateway = pooled.(pooledGateway).Gateway
-	for _, collector := range a.gateway.Collectors() {
-		if err := ctx.GetMetricsRegistry().Register(collector); err != nil {
-			return err
-		}
-	}
-	return nil
+	a.load = ctx
+	return registerMetrics(ctx)
 }
 
-func (s *Store) location() (gateway.Location, error) {
+func (s *Store) location(ctx caddy.Context) (gateway.Location, error) {
 	switch {
 	case s == nil || *s == Store{}:
-		return gateway.Badger(filepath.Join(caddy.AppDataDir(), "bonafide"))
+		return gateway.Badger(defaultDir(ctx))
 	case s.Badger != "" && s.Postgres != "":
 		return gateway.Location{}, errors.New("name either badger or postgres")
 	case s.Postgres != "":
@@ -142,6 +147,30 @@ func (s *Store) location() (gateway.Location, error) {
 		return gateway.Location{}, err
 	}
 	return gateway.Badger(dir)
+}
+
+// defaultDir is beside Caddy's certificates, since whoever moved those to a
+// volume wants the events there too. A store in the data directory stays in use.
+func defaultDir(ctx caddy.Context) string {
+	usual := filepath.Join(caddy.AppDataDir(), "bonafide")
+	files, onDisk := ctx.Storage().(*certmagic.FileStorage)
+	if !onDisk {
+		return usual
+	}
+	beside := filepath.Join(files.Path, "bonafide")
+	if !hasFiles(beside) && hasFiles(usual) {
+		return usual
+	}
+	return beside
+}
+
+func hasFiles(dir string) bool {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrPermission) {
+		_, err = os.Stat(dir) // a store that may not be read must not be passed over in silence
+		return err == nil
+	}
+	return len(entries) > 0
 }
 
 func emitter(ctx caddy.Context) (func(monitor.Notice), error) {
@@ -157,13 +186,12 @@ func emitter(ctx caddy.Context) (func(monitor.Notice), error) {
 
 // Start implements [caddy.App].
 func (a *App) Start() error {
-	if old := activeApp(); old != nil && old.gateway.Location.String() != a.gateway.Location.String() {
-		// An event that the old store took after this count would be stranded there.
-		a.thawOld = old.gateway.Freeze()
-		if waiting := backlog(old.gateway); waiting > 0 {
-			return fmt.Errorf("store cannot change while a backlog of %s waits in %s; let it drain, discard it, or move it with backup and restore",
-				human.Count(waiting, "event"), old.gateway.Location)
-		}
+	// It is still to do if our only handlers are in named routes, which is too late to add one.
+	if err := a.survey(); err != nil {
+		return err
+	}
+	if err := checkNothingStranded(a.load, a); err != nil {
+		return err
 	}
 	slices.SortFunc(a.config.Endpoints, byName)
 	if err := a.gateway.Offer(a.config); err != nil {
@@ -175,25 +203,8 @@ func (a *App) Start() error {
 	return nil
 }
 
-// backlog gives the deliveries in flight a moment to finish, since under traffic
-// there always are some. It is zero for a store that is away: moving off it may be the repair.
-func backlog(g *gateway.Gateway) int {
-	for end := time.Now().Add(250 * time.Millisecond); ; time.Sleep(10 * time.Millisecond) {
-		waiting := 0
-		for _, endpoint := range g.Status(context.Background()).Endpoints {
-			waiting += endpoint.Events[dedup.Pending]
-		}
-		if waiting == 0 || time.Now().After(end) {
-			return waiting
-		}
-	}
-}
-
 // Stop implements [caddy.App].
 func (a *App) Stop() error {
-	if a.thawOld != nil {
-		a.thawOld() // it matters only if this load failed
-	}
 	a.gateway.Withdraw(a.config)
 	startedMu.Lock()
 	defer startedMu.Unlock()

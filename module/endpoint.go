@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"time"
@@ -29,7 +28,10 @@ type endpoint struct {
 	app     *App
 	digest  [sha256.Size]byte
 	unnamed bool
-	sites   []*site
+	sites   []site
+	// addresses and routes are those of its destinations.
+	addresses []delivery.Address
+	routes    []caddyhttp.RouteList
 }
 
 func byName(a, b *ingress.Endpoint) int { return cmp.Compare(a.Name, b.Name) }
@@ -104,7 +106,7 @@ func (e *endpoint) addDestination(ctx caddy.Context, o *Destination, timeout cad
 		Concurrency: cmp.Or(o.Concurrency, delivery.DefaultConcurrency), RetryFor: cmp.Or(time.Duration(o.RetryFor), delivery.DefaultRetryFor),
 	}
 	d.Timeout = cmp.Or(time.Duration(cmp.Or(o.Timeout, timeout)), delivery.DefaultTimeout)
-	d.Locate = func(m *dedup.Message) (string, string) { return e.siteFor(m.Host).locate(m, o.Name == dedup.Site) }
+	d.Locate = func(m *dedup.Message) (string, string) { return e.locate(m, o.Name == dedup.Site) }
 	if d.Rate, err = delivery.ParseRate(o.Rate); err != nil {
 		return err
 	}
@@ -135,13 +137,14 @@ func (e *endpoint) chooseSender(ctx caddy.Context, d *delivery.Destination, o *D
 		if err := o.Route.Provision(ctx); err != nil {
 			return err
 		}
-		unanswered := caddyhttp.HandlerFunc(func(http.ResponseWriter, *http.Request) error { return nil })
+		e.routes = append(e.routes, o.Route)
 		d.Sender, d.Address = routeSender{e, o.Route.Compile(unanswered)}, "route"
 	default:
 		client, address, err := o.newClient(d.Concurrency)
 		if err != nil {
 			return err
 		}
+		e.addresses = append(e.addresses, address)
 		d.Sender, d.Address = client, address.String()
 	}
 	return nil

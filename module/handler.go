@@ -26,8 +26,10 @@ type Handler struct {
 
 	Options
 
-	app      *App
-	site     *site
+	app    *App
+	server *caddyhttp.Server
+	// guard is nil if there is no path.
+	guard    *ingress.Guard
 	endpoint *endpoint
 	ledger   func(context.Context) (*dedup.Ledger, func(), error)
 }
@@ -57,43 +59,42 @@ func (h *Handler) provision(ctx caddy.Context) (err error) {
 	if h.app, err = appOf(ctx); err != nil {
 		return err
 	}
-	if h.site, err = h.app.addSite(ctx, h.Path); err != nil {
+	if h.server, err = h.app.expectSurvey(ctx); err != nil {
 		return err
+	}
+	if h.Path != "" {
+		guard, err := ingress.NewGuard(h.Path)
+		if err != nil {
+			return fmt.Errorf("the path %w", err)
+		}
+		h.guard = &guard
 	}
 	if h.endpoint, err = h.app.addEndpoint(ctx, &h.Options); err != nil {
 		return err
 	}
-	h.endpoint.addSite(h.site)
+	h.app.handlers = append(h.app.handlers, h)
 	h.ledger = func(ctx context.Context) (*dedup.Ledger, func(), error) { return h.app.gateway.Hold(ctx, h.app.config) }
 	return nil
 }
 
-// passageVar holds a request's [passage]. Config can set variables, but not to that type.
-const passageVar = "bonafide_webhooks"
-
-// passage marks a request that an endpoint has already vouched for.
-type passage struct{ endpoint *endpoint }
-
-// String keeps {http.vars.*} from printing the endpoint.
-func (passage) String() string { return "" }
+func (h *Handler) covers(path string) bool { return h.guard == nil || h.guard.Covers(path) }
 
 // ServeHTTP implements [caddyhttp.MiddlewareHandler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	ctx := r.Context()
-	if (h.site.guard != nil && !h.site.guard.Covers(r.URL.Path)) || caddyhttp.GetVar(ctx, passageVar) == (passage{h.endpoint}) {
+	if !h.covers(r.URL.Path) || voucherOf(r) == h.endpoint {
 		return next.ServeHTTP(w, r)
 	}
-	vouched := func(w http.ResponseWriter, r *http.Request) error {
-		caddyhttp.SetVar(ctx, passageVar, passage{h.endpoint})
+	forward := func(w http.ResponseWriter, r *http.Request) error {
+		h.endpoint.vouchFor(r)
 		return withStatus(next.ServeHTTP(w, r))
 	}
 	if replayed, ok := ctx.Value(reentryKey{}).(*reentry); ok && replayed.endpoint == h.endpoint {
-		replayed.serve(w, r, vouched)
+		replayed.serve(w, r, forward)
 		return nil
 	}
 
-	original := ctx.Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
-	x := &ingress.Exchange{Endpoint: h.endpoint.Endpoint, Writer: w, Request: r, Original: original.URL, Next: vouched, Ledger: h.ledger}
+	x := &ingress.Exchange{Endpoint: h.endpoint.Endpoint, Writer: w, Request: r, Original: originalURL(r), Next: forward, Ledger: h.ledger}
 	addPlaceholders(r, h.endpoint.Name, &x.Subject)
 	h.app.gateway.Receiver.Serve(x)
 	if extra, ok := ctx.Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {

@@ -1,9 +1,11 @@
 package module
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
-	"regexp"
+	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
@@ -17,17 +19,24 @@ import (
 // under api/. It answers 403 unless Caddy has authenticated a user.
 type Inspector struct {
 	// The path under which it is served. Other requests pass untouched.
-	// Default: every request that reaches the handler.
+	// Default: the path that the routes around it match.
 	Path string `json:"path,omitempty"`
 
-	// A placeholder that names the user, and is empty if there is none. With
-	// forward_auth, use a header that it copies. Default: {http.auth.user.id}.
+	// A placeholder that names the user, and is empty if there is none. A request
+	// header counts only if forward_auth copied it, or if the peer is in
+	// trusted_proxies. Default: {http.auth.user.id}.
 	User string `json:"user,omitempty"`
 
-	// Removes every action.
+	// Removes every action, and backups.
 	ReadOnly bool `json:"read_only,omitempty"`
 
 	app *App
+	// roots are the folders that its pages are in, without a final slash.
+	roots []string
+	// nested are the roots of other inspectors that lie within its own.
+	nested []string
+	// userSources are the placeholders that forward_auth copies the user's header from.
+	userSources []string
 }
 
 // CaddyModule implements [caddy.Module].
@@ -35,49 +44,91 @@ func (*Inspector) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: "http.handlers.bonafide_inspector", New: func() caddy.Module { return new(Inspector) }}
 }
 
-var onePlaceholder = regexp.MustCompile(`^\{http\.[^{}]+\}$`)
-
 // Check refuses senseless options.
 func (i *Inspector) Check() error {
-	if i.User != "" && !onePlaceholder.MatchString(i.User) {
-		return errors.New("user must be one placeholder of the request, such as {http.request.header.Remote-User}; fixed text would let everyone in")
-	}
-	if i.Path != "" && (i.Path[0] != '/' || strings.ContainsAny(i.prefix(), "*{")) {
+	if i.Path != "" && (i.Path[0] != '/' || strings.ContainsAny(rootOf(i.Path), "*{")) {
 		return errors.New(`the path must be a plain prefix such as /inspector, with "*" only at its end`)
 	}
-	return nil
+	return checkUser(cmp.Or(i.User, defaultUser))
 }
 
-func (i *Inspector) prefix() string { return strings.TrimRight(i.Path, "/*") }
+func rootOf(pattern string) string { return strings.TrimRight(pattern, "/*") }
 
 // Provision implements [caddy.Provisioner].
 func (i *Inspector) Provision(ctx caddy.Context) (err error) {
 	if err := i.Check(); err != nil {
 		return err
 	}
-	if i.User == "" {
-		i.User = "{http.auth.user.id}"
-	}
+	i.User = cmp.Or(i.User, defaultUser)
+	i.roots = []string{rootOf(i.Path)}
 	i.app, err = appOf(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = i.app.expectSurvey(ctx)
 	return err
+}
+
+// placeInspectors tells each inspector what the routes around it say.
+func placeInspectors(l *layout) {
+	for _, at := range l.inspectors {
+		i := at.handler
+		if i.Path == "" {
+			for _, pattern := range at.paths {
+				root := rootOf(strings.TrimPrefix(pattern, at.prefix))
+				i.roots = append(i.roots, strings.TrimSuffix(root, "/api"))
+			}
+		}
+		for _, other := range l.inspectors {
+			root := rootOf(other.handler.Path)
+			if at.sharesSite(other.place) && at.prefix == other.prefix && strings.HasPrefix(root, rootOf(i.Path)+"/") {
+				i.nested = append(i.nested, root)
+			}
+		}
+		for _, proxy := range l.proxies {
+			if at.sharesSite(proxy.place) {
+				i.userSources = append(i.userSources, copiedFrom(proxy.handler, i.userHeader())...)
+			}
+		}
+	}
+}
+
+// below returns the rest of a path under the longest root that it is in.
+func below(roots []string, path string) (rest string, found bool) {
+	for _, root := range roots {
+		after, ok := strings.CutPrefix(path, root)
+		if ok && (after == "" || after[0] == '/') && (!found || len(after) < len(rest)) {
+			rest, found = after, true
+		}
+	}
+	return rest, found
+}
+
+// plainPath reports whether a URL's path has only one reading. The matchers of
+// basic_auth and forward_auth go by the cleaned path, and an auth server by the raw one.
+func plainPath(u *url.URL) bool {
+	escaped := strings.ToLower(u.EscapedPath())
+	hidesSeparator := slices.ContainsFunc([]string{"%2f", "%2e", "%5c"}, func(code string) bool { return strings.Contains(escaped, code) })
+	return !hidesSeparator && !strings.Contains(u.Path, ";") && (u.Path == "" || caddyhttp.CleanPath(u.Path, true) == u.Path)
 }
 
 // ServeHTTP implements [caddyhttp.MiddlewareHandler].
 func (i *Inspector) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	rest, ours := strings.CutPrefix(r.URL.Path, i.prefix())
-	if !ours || (rest != "" && rest[0] != '/') {
+	rest, ours := below(i.roots, r.URL.Path)
+	_, anothers := below(i.nested, r.URL.Path)
+	if !ours || anothers {
 		return next.ServeHTTP(w, r)
+	}
+	original := originalURL(r)
+	if !plainPath(original) || !plainPath(r.URL) {
+		http.Error(w, `The path has "..", "//", ";" or an escaped separator. Write it plainly.`, http.StatusBadRequest)
+		return nil
 	}
 	if i.app.gateway.Config() == nil {
 		return caddyhttp.Error(http.StatusServiceUnavailable, errors.New("the gateway is starting"))
 	}
-	ctx := r.Context()
-	server := &api.Server{
-		Gateway: i.app.gateway, ReadOnly: i.ReadOnly, Stopping: caddy.Exiting,
-		User: strings.TrimSpace(ctx.Value(caddy.ReplacerCtxKey).(*caddy.Replacer).ReplaceAll(i.User, "")),
-	}
-	original := ctx.Value(caddyhttp.OriginalRequestCtxKey).(http.Request)
-	inspector.Serve(w, r, server, rest, original.URL.Path)
+	server := &api.Server{Gateway: i.app.gateway, User: i.userOf(r), ReadOnly: i.ReadOnly, Stopping: caddy.Exiting}
+	inspector.Serve(w, r, server, rest, original.Path)
 	return nil
 }
 

@@ -25,7 +25,8 @@ func markAsLocal(r *http.Request, overTLS bool) {
 // prepare gives a built request what Caddy's handlers and matchers expect of its context.
 func (e *endpoint) prepare(r *http.Request, w http.ResponseWriter, subject *ingress.Subject) *http.Request {
 	markAsLocal(r, false)
-	r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, e.siteFor(r.Host).server)
+	r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, e.siteFor(r.Host, r.URL.EscapedPath()).server)
+	e.vouchFor(r)
 	addPlaceholders(r, e.Name, subject)
 	return r
 }
@@ -61,7 +62,7 @@ func (s siteSender) Send(r *http.Request, p *delivery.Parcel) delivery.Answer {
 	markAsLocal(r, p.Message.TLS)
 	replayed := &reentry{endpoint: s.endpoint, parcel: p}
 	outer := delivery.Record(func(w http.ResponseWriter, r *http.Request) error {
-		s.endpoint.siteFor(r.Host).server.ServeHTTP(w, r)
+		s.endpoint.siteFor(r.Host, r.URL.EscapedPath()).server.ServeHTTP(w, r)
 		return nil
 	}, r.WithContext(context.WithValue(r.Context(), reentryKey{}, replayed)))
 	if replayed.answer == nil {

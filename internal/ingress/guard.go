@@ -22,11 +22,16 @@ func NewGuard(pattern string) (Guard, error) {
 	if err != nil || !strings.HasPrefix(stem, "/") || strings.ContainsAny(stem, "*{}?#;\\") || hasDotSegment(stem) || strings.Contains(stem, "//") {
 		return Guard{}, errors.New(`must be a plain path such as /hooks/bona-fide, with "*" only at its end; use a named matcher for anything else`)
 	}
-	g := Guard{base: strings.ToLower(strings.TrimSuffix(stem, "/")), prefix: prefix && !strings.HasSuffix(stem, "/")}
+	return GuardOf(stem, prefix), nil
+}
+
+// GuardOf guards an unescaped path or, with prefix, all that starts with it.
+func GuardOf(path string, prefix bool) Guard {
+	g := Guard{base: strings.ToLower(strings.TrimSuffix(path, "/")), prefix: prefix && !strings.HasSuffix(path, "/")}
 	if !prefix {
-		g.path = stem
+		g.path = path
 	}
-	return g, nil
+	return g
 }
 
 // Path returns the guarded path, escaped; empty if it is a pattern.

@@ -76,14 +76,17 @@ func (rc *Receiver) Serve(x *Exchange) {
 	start := time.Now()
 	rc.headroom.count(start)
 	if err := rc.receive(x, start); err != nil {
-		r := asRefusal(err)
-		remote, _, _ := net.SplitHostPort(x.Request.RemoteAddr)
-		rc.monitor.Refused(monitor.Refusal{
-			At: start, Endpoint: x.Endpoint.Name, Outcome: r.outcome, Status: r.status, Reason: r.reason, Remote: remote,
-		}, r.cause)
-		x.answer(r.status, r.outcome, r.reason)
+		rc.refuse(x, start, asRefusal(err))
 	}
 	rc.monitor.Request(x.Endpoint.Name, x.Outcome, time.Since(start))
+}
+
+func (rc *Receiver) refuse(x *Exchange, at time.Time, r *refusal) {
+	remote, _, _ := net.SplitHostPort(x.Request.RemoteAddr)
+	rc.monitor.Refused(monitor.Refusal{
+		At: at, Endpoint: x.Endpoint.Name, Outcome: r.outcome, Status: r.status, Reason: r.reason, Remote: remote,
+	}, r.cause)
+	x.answer(r.status, r.outcome, r.reason)
 }
 
 func asRefusal(err error) *refusal {

@@ -26,7 +26,8 @@ Add basic_auth for its path (make the hash with: caddy hash-password):
 	}
 	bonafide_inspector /inspector
 
-Or, behind forward_auth, name a header that it copies:
+Or name a header that forward_auth copies, and have forward_auth cover this whole path.
+A header from anywhere else counts only if the peer is in trusted_proxies:
 
 	bonafide_inspector /inspector {
 		user {http.request.header.Remote-User}
@@ -70,7 +71,7 @@ type visit struct {
 }
 
 // Serve answers a request to the inspector. rest is its path below the prefix,
-// as far as the prefix is known, and original is the path that the browser asked for.
+// and original is the path that the browser asked for.
 func Serve(w http.ResponseWriter, r *http.Request, server *api.Server, rest, original string) {
 	for name, value := range securityHeaders {
 		w.Header().Set(name, value)
@@ -92,12 +93,13 @@ func Serve(w http.ResponseWriter, r *http.Request, server *api.Server, rest, ori
 	}
 	_, notAsset := files.Open("assets/" + name)
 	switch {
-	case strings.HasSuffix(folder, "/api/"):
+	case folder == "/api/":
 		server.ServeHTTP(w, r)
+	case folder != "/" && rest != "":
+		// Were a page served in any folder, a login for one folder would open them all.
+		http.NotFound(w, r)
 	case name != "" && notAsset == nil:
 		http.ServeFileFS(w, r, files, "assets/"+name)
-	case pages[name] == nil && actions[name] == nil && rest == original && !strings.Contains(name, "."):
-		enterFolder(w, original) // under a named matcher, this may be the prefix itself
 	default:
 		v := &visit{Server: server, w: w, r: r, page: name}
 		if err := v.serve(); err != nil {

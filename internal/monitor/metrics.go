@@ -34,7 +34,7 @@ func newMetrics() *Metrics {
 func (m *Metrics) Expect(endpoint string) {
 	for _, outcome := range []Outcome{
 		Accepted, Delivered, Failed, Ignored, Duplicate, InFlight, Challenge,
-		Malformed, Stale, BadSignature, WrongMethod, TooLarge, WrongMode, Unavailable,
+		Malformed, Stale, BadSignature, WrongMethod, TooLarge, WrongMode, SideDoor, Unavailable,
 	} {
 		m.requests.WithLabelValues(endpoint, string(outcome))
 	}

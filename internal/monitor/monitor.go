@@ -34,6 +34,7 @@ const (
 	WrongMethod  Outcome = "wrong_method"
 	TooLarge     Outcome = "too_large"
 	WrongMode    Outcome = "wrong_mode"
+	SideDoor     Outcome = "side_door" // bound for the app's hook by a way round the endpoint
 	Unavailable  Outcome = "unavailable"
 )
 

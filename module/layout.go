@@ -1,0 +1,181 @@
+package module
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
+)
+
+// place is what the routes around a handler ask of a request, and do to it.
+type place struct {
+	server *caddyhttp.Server
+	// hosts are those that they match; none means any.
+	hosts []string
+	// prefix is what handle_path and the like have stripped.
+	prefix string
+	// paths are the public paths that the innermost path matcher takes. One may end in "*".
+	paths []string
+	// guessed is true if a regular expression or CEL has a say, so that paths may be wrong.
+	guessed bool
+	// aside is true in routes that run on an error or on an upstream's response.
+	aside bool
+}
+
+// placed is a handler in its place. One in a named route has a place for each invoke.
+type placed[T any] struct {
+	place
+	handler T
+}
+
+// layout lists the provisioned handlers of a config that matter to the gateway.
+type layout struct {
+	guards     []placed[*Handler]
+	inspectors []placed[*Inspector]
+	proxies    []placed[*reverseproxy.Handler]
+	rewrites   []placed[*rewrite.Rewrite]
+
+	invoking []string
+}
+
+func readLayout(app *caddyhttp.App) *layout {
+	l := new(layout)
+	for _, name := range slices.Sorted(maps.Keys(app.Servers)) {
+		server := app.Servers[name]
+		l.readRoutes(server.Routes, place{server: server})
+		if server.Errors != nil {
+			l.readAside(server.Errors.Routes, place{server: server})
+		}
+	}
+	return l
+}
+
+func (l *layout) readAside(routes caddyhttp.RouteList, at place) {
+	at.aside = true
+	l.readRoutes(routes, at)
+}
+
+func (l *layout) readRoutes(routes caddyhttp.RouteList, at place) {
+	for _, route := range routes {
+		inside := at.under(route.MatcherSets)
+		for _, handler := range route.Handlers {
+			inside = l.readHandler(handler, inside)
+		}
+		if len(route.MatcherSets) == 0 {
+			at.prefix = inside.prefix // every request that goes on has been through it
+		}
+	}
+}
+
+// readHandler returns the place of the handler that follows.
+func (l *layout) readHandler(handler caddyhttp.MiddlewareHandler, at place) place {
+	switch h := handler.(type) {
+	case *Handler:
+		l.guards = append(l.guards, placed[*Handler]{at, h})
+	case *Inspector:
+		l.inspectors = append(l.inspectors, placed[*Inspector]{at, h})
+	case *reverseproxy.Handler:
+		l.proxies = append(l.proxies, placed[*reverseproxy.Handler]{at, h})
+		for _, response := range h.HandleResponse {
+			l.readAside(response.Routes, at)
+		}
+	case *rewrite.Rewrite:
+		l.rewrites = append(l.rewrites, placed[*rewrite.Rewrite]{at, h})
+		if stripped := strings.Trim(resolve(h.StripPathPrefix), "/"); stripped != "" {
+			at.prefix += "/" + stripped
+		}
+	case *caddyhttp.Subroute:
+		l.readRoutes(h.Routes, at)
+		if h.Errors != nil {
+			l.readAside(h.Errors.Routes, at)
+		}
+	case *caddyhttp.Invoke:
+		route := at.server.NamedRoutes[h.Name]
+		if route == nil || slices.Contains(l.invoking, h.Name) {
+			break
+		}
+		l.invoking = append(l.invoking, h.Name)
+		l.readRoutes(caddyhttp.RouteList{*route}, at)
+		l.invoking = l.invoking[:len(l.invoking)-1]
+	}
+	return at
+}
+
+// quotedPath finds the paths that a CEL expression names.
+var quotedPath = regexp.MustCompile(`['"]\^?(/[\w/.~*-]*)`)
+
+// under returns the place inside a route with these matchers.
+func (p place) under(sets caddyhttp.MatcherSets) place {
+	var hosts, paths []string
+	for _, matcher := range slices.Concat(sets...) {
+		switch m := matcher.(type) {
+		case *caddyhttp.MatchHost:
+			for _, host := range *m {
+				hosts = append(hosts, resolve(host))
+			}
+		case *caddyhttp.MatchPath:
+			for _, pattern := range *m {
+				paths = append(paths, p.prefix+resolve(pattern))
+			}
+		case *caddyhttp.MatchPathRE:
+			p.guessed = true
+			paths = append(paths, p.prefix+patternOf(m.Pattern))
+		case *caddyhttp.MatchExpression:
+			p.guessed = true
+			for _, quoted := range quotedPath.FindAllStringSubmatch(m.Expr, -1) {
+				paths = append(paths, p.prefix+quoted[1])
+			}
+		}
+	}
+	if hosts != nil {
+		p.hosts = hosts
+	}
+	if paths != nil {
+		p.paths = paths
+	}
+	return p
+}
+
+// patternOf returns a path pattern that covers what a regular expression matches.
+func patternOf(expression string) string {
+	expression, exact := strings.CutSuffix(strings.TrimPrefix(expression, "^"), "$")
+	compiled, err := regexp.Compile(strings.TrimSuffix(expression, "/?"))
+	if err != nil {
+		return "/*"
+	}
+	literal, whole := compiled.LiteralPrefix()
+	switch {
+	case !strings.HasPrefix(literal, "/"):
+		return "/*"
+	case whole && exact:
+		return literal
+	default:
+		return literal + "*"
+	}
+}
+
+// targets returns a request for each path at each host of the place.
+func (p place) targets(paths ...string) (targets []target) {
+	hosts := p.hosts
+	if len(hosts) == 0 {
+		hosts = []string{""}
+	}
+	for _, host := range hosts {
+		for _, path := range paths {
+			targets = append(targets, target{someHost(host), path})
+		}
+	}
+	return targets
+}
+
+// someHost returns a host that a pattern matches.
+func someHost(pattern string) string { return strings.ReplaceAll(pattern, "*", "bonafide") }
+
+// sharesSite reports whether one request could pass both places.
+func (p place) sharesSite(other place) bool {
+	return p.server == other.server && (len(p.hosts) == 0 || len(other.hosts) == 0 || slices.Contains(other.hosts, p.hosts[0]))
+}

@@ -1,0 +1,233 @@
+package module
+
+import (
+	"cmp"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"slices"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/caddyauth"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/fileserver"
+	maphandler "github.com/caddyserver/caddy/v2/modules/caddyhttp/map"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/rewrite"
+)
+
+// probe follows a made-up POST through routes, with their real matchers and
+// rewrites. Nothing is sent. Where a matcher asks about something other than the
+// host, path and method, the real sender may go either way, so it follows both.
+type probe struct {
+	server  *caddyhttp.Server
+	request *http.Request
+	visited map[visit]bool
+	// via is the invoke that led to the routes being followed, or nil.
+	via      *caddyhttp.Invoke
+	invoking []string
+
+	// guards has each time that it came to a bonafide_webhooks.
+	guards []guardVisit
+	// arrivals has each time that it came to an upstream.
+	arrivals []arrival
+}
+
+// target is what a made-up request asks for. An empty host is one that no matcher names.
+type target struct{ host, path string }
+
+func (t target) String() string { return "POST " + t.host + t.path }
+
+// course is one way that the request may take, as far as it has come.
+type course struct {
+	path, query string
+	// guard is the last handler that would have verified the request.
+	guard *Handler
+	// unsure is true if, since the start or the guard, it has passed a login or a matcher that may go either way.
+	unsure bool
+}
+
+type visit struct {
+	route  *caddyhttp.Route
+	via    *caddyhttp.Invoke
+	course course
+}
+
+type guardVisit struct {
+	handler *Handler
+	path    string
+	covered bool
+}
+
+type arrival struct {
+	course
+	upstreams []string
+}
+
+func newProbe(server *caddyhttp.Server, to target) *probe {
+	r := &http.Request{
+		Method: http.MethodPost, Host: cmp.Or(to.host, "any-host.invalid"), URL: &url.URL{Path: to.path}, RequestURI: to.path,
+		Header: http.Header{}, Body: http.NoBody, RemoteAddr: "127.0.0.1:0",
+	}
+	r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), httptest.NewRecorder(), server)
+	return &probe{server: server, request: r, visited: map[visit]bool{}}
+}
+
+// probeServer follows a request from the top of a server.
+func probeServer(server *caddyhttp.Server, to target) *probe {
+	p := newProbe(server, to)
+	p.followRoutes(server.Routes, course{path: to.path})
+	return p
+}
+
+// followRoutes returns the courses that come out at the end of routes.
+func (p *probe) followRoutes(routes caddyhttp.RouteList, c course, usedGroups ...string) (ends []course) {
+	for i := range routes {
+		route := &routes[i]
+		if slices.Contains(usedGroups, route.Group) {
+			continue
+		}
+		p.aim(c)
+		matches := p.matchAny(route.MatcherSets)
+		if matches == never {
+			continue
+		}
+		// This bounds the work where many matchers may go either way.
+		if p.visited[visit{route, p.via, c}] {
+			return ends
+		}
+		p.visited[visit{route, p.via, c}] = true
+
+		groups := usedGroups
+		if route.Group != "" {
+			groups = append(slices.Clip(groups), route.Group)
+		}
+		inside := c
+		inside.unsure = c.unsure || matches == maybe
+		for _, next := range p.followHandlers(route.Handlers, inside) {
+			if next.path == c.path && next.guard == c.guard && matches == maybe {
+				next.unsure = c.unsure // the route made no difference
+			}
+			if !route.Terminal {
+				ends = append(ends, p.followRoutes(routes[i+1:], next, groups...)...)
+			}
+		}
+		if matches == always {
+			return ends
+		}
+	}
+	return append(ends, c)
+}
+
+func (p *probe) followHandlers(handlers []caddyhttp.MiddlewareHandler, c course) []course {
+	courses := []course{c}
+	for _, handler := range handlers {
+		var next []course
+		for _, c := range courses {
+			next = append(next, p.followHandler(handler, c)...)
+		}
+		courses = next
+	}
+	return courses
+}
+
+// followHandler takes it that a handler which it does not know passes requests on.
+func (p *probe) followHandler(handler caddyhttp.MiddlewareHandler, c course) []course {
+	p.aim(c)
+	switch h := handler.(type) {
+	case *Handler:
+		covered := h.covers(c.path)
+		p.guards = append(p.guards, guardVisit{h, c.path, covered})
+		if covered {
+			c.guard, c.unsure = h, false
+		}
+		if covered && !h.endpoint.PassThrough() {
+			return nil
+		}
+	case *reverseproxy.Handler:
+		if isForwardAuth(h) {
+			c.unsure = true
+			break
+		}
+		c = p.rewrite(h.Rewrite, c)
+		p.arrivals = append(p.arrivals, arrival{c, upstreamsOf(h, p.request)})
+		return nil
+	case *caddyauth.Authentication:
+		c.unsure = true
+	case *rewrite.Rewrite:
+		c = p.rewrite(h, c)
+	case *caddyhttp.Subroute:
+		return p.followRoutes(h.Routes, c)
+	case *caddyhttp.Invoke:
+		return p.followInvoke(h, c)
+	case *caddyhttp.VarsMiddleware, *maphandler.Handler:
+		_ = h.ServeHTTP(nil, p.request, unanswered) // they only set what placeholders give
+	case *caddyhttp.StaticResponse, *caddyhttp.StaticError:
+		return nil
+	}
+	return []course{c}
+}
+
+func (p *probe) followInvoke(invoke *caddyhttp.Invoke, c course) []course {
+	route := p.server.NamedRoutes[invoke.Name]
+	if route == nil || slices.Contains(p.invoking, invoke.Name) {
+		return nil
+	}
+	outer, names := p.via, p.invoking
+	p.via, p.invoking = invoke, append(names, invoke.Name)
+	defer func() { p.via, p.invoking = outer, names }()
+	return p.followRoutes(caddyhttp.RouteList{*route}, c)
+}
+
+// aim gives the request a course's URL. The placeholders are bound to this one request.
+func (p *probe) aim(c course) {
+	p.request.Method = http.MethodPost
+	*p.request.URL = url.URL{Path: c.path, RawQuery: c.query}
+}
+
+func (p *probe) rewrite(r *rewrite.Rewrite, c course) course {
+	if r != nil {
+		r.Rewrite(p.request, replacerOf(p.request))
+	}
+	c.path, c.query = p.request.URL.Path, p.request.URL.RawQuery
+	return c
+}
+
+// likelihood is whether the sender's request passes a matcher.
+type likelihood int
+
+const (
+	never likelihood = iota
+	maybe
+	always
+)
+
+func (p *probe) matchAny(sets []caddyhttp.MatcherSet) likelihood {
+	if len(sets) == 0 {
+		return always
+	}
+	result := never
+	for _, set := range sets {
+		all := always
+		for _, matcher := range set {
+			all = min(all, p.match(matcher))
+		}
+		result = max(result, all)
+	}
+	return result
+}
+
+func (p *probe) match(matcher any) likelihood {
+	switch m := matcher.(type) {
+	case *caddyhttp.MatchNot:
+		return always - p.matchAny(m.MatcherSets)
+	case *caddyhttp.MatchHost, *caddyhttp.MatchPath, *caddyhttp.MatchPathRE, *caddyhttp.MatchMethod, *fileserver.MatchFile:
+		matched, err := m.(caddyhttp.RequestMatcherWithError).MatchWithError(p.request)
+		if matched && err == nil {
+			return always
+		}
+		return never
+	default:
+		return maybe
+	}
+}
