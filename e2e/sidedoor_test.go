@@ -48,7 +48,7 @@ func TestSideDoorsAreShut(t *testing.T) {
 		{name: "a 200 from handle_errors", site: hook() + block("handle_path /api/*", a.proxy()) + a.proxy() + block("handle_errors", "respond 200"), forged: "/api" + hookPath},
 		{name: "another site", site: hook() + a.proxy() + otherSite(second) + byName, address: second},
 		{name: "a named route", site: hook() + block("handle", "invoke app") + block("handle_path /api/*", "invoke app") + "}\n&(app) {\n" + a.proxy(), forged: "/api" + hookPath},
-		{name: "a guard in a named route", site: "invoke app\n" + otherSite(second) + a.proxy() + "}\n&(app) {\n" + hook() + a.proxy(), address: second},
+		{name: "a guard in a named route", site: "invoke guard\n" + a.proxy() + otherSite(second) + a.proxy() + "}\n&(guard) {\n" + hook(), address: second},
 	} {
 		n.reload("", c.site)
 		id := fmt.Sprint("evt_", i)
