@@ -13,23 +13,19 @@ import (
 
 // BackupVersion is the version of the backup format that this build writes.
 // docs/stored-data.md describes it.
-const BackupVersion = 1
+const BackupVersion = 2
 
 const backupMagic = "bonafide-backup %d\n"
 
 // entry is one frame of a backup: an event, a setting, or the end.
 type entry struct {
-	_ struct{} `cbor:",toarray"`
-
-	Event   *Event
-	Vault   Vault
-	Payload []byte
-
-	Setting string
-	Value   []byte
-
+	Event   *Event `cbor:"1,keyasint,omitempty"`
+	Vault   Vault  `cbor:"2,keyasint,omitzero"`
+	Payload []byte `cbor:"3,keyasint,omitempty"`
+	Setting string `cbor:"4,keyasint,omitempty"`
+	Value   []byte `cbor:"5,keyasint,omitempty"`
 	// Sum is the SHA-256 of every byte before this frame, which is the last.
-	Sum []byte
+	Sum []byte `cbor:"6,keyasint,omitempty"`
 }
 
 // BackupInfo describes a backup.
@@ -38,6 +34,8 @@ type BackupInfo struct {
 	Pending int `json:"pending"`
 	// Damaged counts events whose payload was already unreadable in the store.
 	Damaged int `json:"damaged"`
+	// Present counts, after a restore, the events that the store already had.
+	Present int `json:"already_present"`
 
 	sum    []byte
 	keyIDs map[string]bool
@@ -46,11 +44,11 @@ type BackupInfo struct {
 // Backup writes every event that is stored when it starts, each as it stands
 // when its turn comes. What is encrypted stays so.
 func (l *Ledger) Backup(ctx context.Context, to io.Writer) error {
-	_, head, err := l.Store.Census(ctx)
+	head, err := l.store.Head(ctx)
 	if err != nil {
 		return err
 	}
-	settings, err := l.Store.Settings(ctx, "")
+	settings, err := l.store.Settings(ctx, "")
 	if err != nil {
 		return err
 	}
@@ -70,7 +68,7 @@ func (l *Ledger) Backup(ctx context.Context, to io.Writer) error {
 	for name, value := range settings {
 		_ = write(entry{Setting: name, Value: value})
 	}
-	err = l.EachWithPayload(ctx, Query{Before: head + 1}, func(e *Event, sealed []byte) error {
+	err = l.EachWithPayload(ctx, Query{Before: head.Last + 1}, func(e *Event, sealed []byte) error {
 		opened, err := l.Open(ctx, e, sealed)
 		if err != nil {
 			return err
@@ -121,7 +119,7 @@ func readBackup(from io.Reader, visit func(*entry) error) (BackupInfo, error) {
 			return info, fmt.Errorf("the backup is truncated after %d events; copy it again, or use another", info.Events)
 		}
 		if err == nil {
-			err = Decode(frame.Bytes(), &e)
+			e, err = decodeEntry(version, frame.Bytes())
 		}
 		if err != nil {
 			return info, fmt.Errorf("the backup cannot be read after %d events: %w", info.Events, err)

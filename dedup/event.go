@@ -76,35 +76,33 @@ func (p PayloadState) String() string {
 	return [...]string{"held", "pruned", "damaged", "erased", "forgotten"}[p]
 }
 
-// Event is the record of one webhook id. It is stored by position, as are the
-// types within it, so a change to their fields is a new version of both stores and of backups.
+// Event is the record of one webhook id. Its fields are stored by number, as are
+// those of the types within it: a new field takes a new number, and is not a new format.
 type Event struct {
-	_ struct{} `cbor:",toarray"`
+	// Seq numbers a store's events in order of arrival. There may be gaps: see [Head].
+	Seq      uint64 `cbor:"1,keyasint,omitempty"`
+	Endpoint string `cbor:"2,keyasint,omitempty"`
+	ID       string `cbor:"3,keyasint,omitempty"`
 
-	// Seq numbers a store's events in the order in which they were committed.
-	Seq      uint64
-	Endpoint string
-	ID       string
-
-	Type           string
-	Envelope       string
-	EnvelopeStatus string
-	TestMode       bool
-	Size           int
+	Type           string `cbor:"4,keyasint,omitempty"`
+	Envelope       string `cbor:"5,keyasint,omitempty"`
+	EnvelopeStatus string `cbor:"6,keyasint,omitempty"`
+	TestMode       bool   `cbor:"7,keyasint,omitempty"`
+	Size           int    `cbor:"8,keyasint,omitempty"`
 	// SignedBy has the fingerprints of the secrets that verified the stored copy.
-	SignedBy []string
+	SignedBy []string `cbor:"9,keyasint,omitempty"`
 
 	// CreatedAt is the payload's createdAt, or else ReceivedAt.
-	CreatedAt  Time
-	ReceivedAt Time
+	CreatedAt  Time `cbor:"10,keyasint,omitempty"`
+	ReceivedAt Time `cbor:"11,keyasint,omitempty"`
 	// TouchedAt is the last duplicate, attempt or command. Retention counts from it.
-	TouchedAt  Time
-	Duplicates int
+	TouchedAt  Time `cbor:"12,keyasint,omitempty"`
+	Duplicates int  `cbor:"13,keyasint,omitempty"`
 
-	Payload PayloadState
+	Payload PayloadState `cbor:"14,keyasint,omitempty"`
 	// KeyID names the encryption key that wraps the vault; empty means none.
-	KeyID      string
-	Deliveries []Delivery
+	KeyID      string     `cbor:"15,keyasint,omitempty"`
+	Deliveries []Delivery `cbor:"16,keyasint,omitempty"`
 
 	// Vault is stored apart from the rest, so that it can be destroyed.
 	Vault Vault `cbor:"-"`
@@ -119,56 +117,41 @@ type Vault struct {
 	Index []byte
 	// Sealed holds the event's own key and its external id.
 	Sealed []byte
-	// Extent is for a store that keeps payloads in files.
-	Extent Extent `cbor:"-"`
-}
-
-// Extent is where a payload lies.
-type Extent struct {
-	_ struct{} `cbor:",toarray"`
-
-	File           uint32
-	Offset, Length int64
 }
 
 // Delivery is an event's way to one destination.
 type Delivery struct {
-	_ struct{} `cbor:",toarray"`
-
-	Destination string
-	State       State
+	Destination string `cbor:"1,keyasint,omitempty"`
+	State       State  `cbor:"2,keyasint,omitempty"`
 	// Reached is true once the destination has answered 2xx, whatever came later.
-	Reached bool
+	Reached bool `cbor:"3,keyasint,omitempty"`
 	// Replay is true if an operator asked for the current round.
-	Replay bool
-	// Turn changes whenever the delivery is scheduled anew, which tells a stale
-	// queue entry or an overtaken attempt from the current one.
-	Turn uint32
+	Replay bool `cbor:"4,keyasint,omitempty"`
+	// Turn counts the rounds, which tells an overtaken attempt from one of the current round.
+	Turn uint32 `cbor:"5,keyasint,omitempty"`
 
 	// Since is the start of the current round; retry_for counts from it.
-	Since Time
+	Since Time `cbor:"6,keyasint,omitempty"`
 	// Due is the time of the next retry; zero means that the round has had no attempt.
-	Due Time
+	Due Time `cbor:"7,keyasint,omitempty"`
 	// Failures counts the round's failures, except those of an outage.
-	Failures int
+	Failures int `cbor:"8,keyasint,omitempty"`
 
 	// Tries counts all attempts ever; Attempts keeps the first and the latest few.
-	Tries    int
-	Attempts []Attempt
+	Tries    int       `cbor:"9,keyasint,omitempty"`
+	Attempts []Attempt `cbor:"10,keyasint,omitempty"`
 }
 
 // Attempt is one try at a delivery.
 type Attempt struct {
-	_ struct{} `cbor:",toarray"`
-
-	Number   int
-	At       Time
-	Duration time.Duration
-	Status   int
-	Error    string
-	Replay   bool
+	Number   int           `cbor:"1,keyasint,omitempty"`
+	At       Time          `cbor:"2,keyasint,omitempty"`
+	Duration time.Duration `cbor:"3,keyasint,omitempty"`
+	Status   int           `cbor:"4,keyasint,omitempty"`
+	Error    string        `cbor:"5,keyasint,omitempty"`
+	Replay   bool          `cbor:"6,keyasint,omitempty"`
 	// Response is a sealed [Response], for a failed attempt.
-	Response []byte
+	Response []byte `cbor:"7,keyasint,omitempty"`
 }
 
 // Succeeded reports whether the app answered 2xx.
@@ -198,6 +181,16 @@ func (e *Event) State() State {
 		}
 	}
 	return Ignored
+}
+
+// Has reports whether a state selects the event: it is its own, or that of any
+// of its deliveries. An erased event is only erased.
+func (e *Event) Has(state State) bool {
+	own := e.State()
+	if own == state || own == Erased {
+		return own == state
+	}
+	return slices.ContainsFunc(e.Deliveries, func(d Delivery) bool { return d.State == state })
 }
 
 // Delivery returns the event's delivery to a destination, or nil.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,30 +13,33 @@ import (
 
 // Ledger applies the state machine to a [Store], and seals what goes in.
 type Ledger struct {
-	Store Store
+	store Store
 	keys  atomic.Pointer[Keys]
 }
 
 // NewLedger fails with [ErrKeyMissing] unless keys open everything in store.
 func NewLedger(ctx context.Context, store Store, keys Keys) (*Ledger, error) {
-	l := &Ledger{Store: store}
+	l := &Ledger{store: store}
 	if err := l.CheckKeys(ctx, keys); err != nil {
 		return nil, err
 	}
 	l.SetKeys(keys)
-	return l, l.settleNotes(ctx)
+	return l, nil
 }
 
 // CheckKeys fails with [ErrKeyMissing] unless keys open every stored event.
 func (l *Ledger) CheckKeys(ctx context.Context, keys Keys) error {
-	counts, _, err := l.Store.Census(ctx)
-	for _, count := range counts {
-		if _, err := keys.find(count.KeyID); err != nil {
+	totals, err := l.store.Totals(ctx)
+	for group := range totals.Events {
+		if _, err := keys.find(group.KeyID); err != nil {
 			return err
 		}
 	}
 	return err
 }
+
+// Close closes the store.
+func (l *Ledger) Close() error { return l.store.Close() }
 
 // SetKeys changes the encryption keys.
 func (l *Ledger) SetKeys(keys Keys) { l.keys.Store(&keys) }
@@ -57,7 +59,7 @@ var payloadBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // arrive stores an arrival unless a copy is held, and calls then on the event.
 // With a delivered or erased event, it only counts the duplicate.
-func (l *Ledger) arrive(ctx context.Context, a *Arrival, hold Hold, destinations []string, then func(*Event)) error {
+func (l *Ledger) arrive(ctx context.Context, a *Arrival, hold Hold, destinations []string, then func(*Event) Verdict) (Verdict, error) {
 	keys := l.keys.Load()
 	vault, sealer := keys.newVault(a.Key, a.Facts.ExternalID)
 	now, buffer := At(a.At), payloadBuffers.Get().(*bytes.Buffer)
@@ -65,7 +67,8 @@ func (l *Ledger) arrive(ctx context.Context, a *Arrival, hold Hold, destinations
 	if cap(payload) <= 4*len(payload) { // or small events would keep a large one's buffer for ever
 		defer payloadBuffers.Put(buffer)
 	}
-	return l.apply(ctx, &Change{Key: a.Key, Hold: hold, Payload: payload, Edit: func(e *Event) *Event {
+	var verdict Verdict
+	err := l.apply(ctx, &Change{Key: a.Key, Hold: hold, Payload: payload, Edit: func(e *Event) *Event {
 		if e == nil {
 			e = &Event{Payload: PayloadPruned}
 		} else {
@@ -81,11 +84,13 @@ func (l *Ledger) arrive(ctx context.Context, a *Arrival, hold Hold, destinations
 			e.Vault, e.KeyID = vault, keys.CurrentID()
 			e.describe(a)
 		}
+		verdict = Done
 		if !done {
-			then(e)
+			verdict = then(e)
 		}
 		return e
 	}})
+	return verdict, err
 }
 
 func (e *Event) describe(a *Arrival) {
@@ -97,7 +102,7 @@ func (e *Event) describe(a *Arrival) {
 }
 
 func (l *Ledger) apply(ctx context.Context, change *Change) error {
-	if err := l.Store.Apply(ctx, change); err != nil {
+	if err := l.store.Apply(ctx, change); err != nil {
 		return err
 	}
 	if change.HoldLost {
@@ -110,28 +115,35 @@ func (l *Ledger) apply(ctx context.Context, change *Change) error {
 // A duplicate waits for that step too: an answer sent before the first copy's
 // commit would lose the event if that commit failed.
 func (l *Ledger) Accept(ctx context.Context, a *Arrival, destinations []string) (Verdict, error) {
-	verdict := Done
 	routing := Routing{Destinations: destinations, Undecided: a.Undecided}
-	err := l.arrive(ctx, a, Hold{}, routing.Names(), func(e *Event) {
-		verdict = e.route(destinations, At(a.At))
+	return l.arrive(ctx, a, Hold{}, routing.Names(), func(e *Event) Verdict {
+		verdict := e.route(destinations, At(a.At))
 		if e.withhold(routing, At(a.At)) {
-			verdict = Scheduled
+			return Scheduled
 		}
+		return verdict
 	})
-	return verdict, err
+}
+
+// Claim is [Store.Claim].
+func (l *Ledger) Claim(ctx context.Context, key Key, ttl time.Duration) (Hold, *Event, error) {
+	return l.store.Claim(ctx, key, ttl)
 }
 
 // Forwarded stores a pass-through arrival with its attempt, and releases its claim.
 func (l *Ledger) Forwarded(ctx context.Context, a *Arrival, claim Hold, attempt Attempt, response *Response) error {
-	return l.arrive(ctx, a, claim, []string{Site}, func(e *Event) {
+	_, err := l.arrive(ctx, a, claim, []string{Site}, func(e *Event) Verdict {
 		attempt.Response = l.sealResponse(e, response)
 		e.forwarded(attempt)
+		return Scheduled
 	})
+	return err
 }
 
 // CountDuplicate counts a duplicate that went nowhere, and releases its claim.
 func (l *Ledger) CountDuplicate(ctx context.Context, a *Arrival, claim Hold) error {
-	return l.arrive(ctx, a, claim, []string{Site}, func(*Event) {})
+	_, err := l.arrive(ctx, a, claim, []string{Site}, func(*Event) Verdict { return Waiting })
+	return err
 }
 
 // Lease is [Store.Lease] for a queue that is not paused.
@@ -139,14 +151,14 @@ func (l *Ledger) Lease(ctx context.Context, request LeaseRequest) ([]Lease, time
 	if pause, err := l.Pause(ctx, request.Queue); err != nil || pause.Paused() {
 		return nil, time.Minute, err
 	}
-	return l.Store.Lease(ctx, request)
+	return l.store.Lease(ctx, request)
 }
 
 // Settle records an attempt and releases its lease. damaged says that the
 // payload could not be read, so that the sender's next copy replaces it.
 func (l *Ledger) Settle(ctx context.Context, lease Lease, result Result, response *Response, damaged bool) error {
 	turn := lease.Delivery().Turn
-	return l.apply(ctx, &Change{Key: lease.Event.Key(), Seq: lease.Event.Seq, Hold: lease.Hold, Patient: result.Patient, Edit: func(e *Event) *Event {
+	return l.apply(ctx, &Change{Key: lease.Event.Key(), Seq: lease.Event.Seq, Hold: lease.Hold, Edit: func(e *Event) *Event {
 		d := e.Delivery(lease.Hold.Destination)
 		if d == nil || (damaged && !bytes.Equal(e.Vault.Sealed, lease.Event.Vault.Sealed)) {
 			return nil // which includes a damaged payload that a copy has replaced since
@@ -162,18 +174,7 @@ func (l *Ledger) Settle(ctx context.Context, lease Lease, result Result, respons
 
 // Release gives up a claim or a lease on an event, and records nothing.
 func (l *Ledger) Release(ctx context.Context, key Key, seq uint64, hold Hold) error {
-	return l.Store.Apply(ctx, &Change{Key: key, Seq: seq, Hold: hold})
-}
-
-// Superseded reports whether a lease's destination has had a later event of its envelope.
-func (l *Ledger) Superseded(ctx context.Context, lease Lease) (bool, error) {
-	e := lease.Event
-	reached := func(c *Class) bool { return c.Endpoint == e.Endpoint && c.Standing(lease.Hold.Destination).Reached }
-	if e.Envelope == "" || lease.Later != nil {
-		return slices.ContainsFunc(lease.Later, func(c Class) bool { return reached(&c) }), nil
-	}
-	later, err := l.Store.List(ctx, Query{Envelope: e.Envelope, CreatedAfter: e.CreatedAt, Limit: 1, Class: reached})
-	return len(later) > 0, err
+	return l.store.Apply(ctx, &Change{Key: key, Seq: seq, Hold: hold})
 }
 
 func (l *Ledger) sealResponse(e *Event, response *Response) []byte {
@@ -224,7 +225,7 @@ func (l *Ledger) Message(ctx context.Context, e *Event, sealed []byte) (*Message
 		return nil, err
 	}
 	if sealed = bytes.Clone(sealed); sealed == nil {
-		payloads, err := l.Store.Payloads(ctx, e.Seq)
+		payloads, err := l.store.Payloads(ctx, e.Seq)
 		if err != nil {
 			return nil, err
 		}

@@ -44,7 +44,7 @@ func (l *Ledger) Open(ctx context.Context, e *Event, sealed []byte) (Opened, err
 
 func (l *Ledger) openAsListed(ctx context.Context, e *Event, sealed []byte) (Opened, error) {
 	if sealed == nil {
-		payloads, err := l.Store.Payloads(ctx, e.Seq)
+		payloads, err := l.store.Payloads(ctx, e.Seq)
 		if err != nil {
 			return Opened{}, err
 		}
@@ -56,7 +56,7 @@ func (l *Ledger) openAsListed(ctx context.Context, e *Event, sealed []byte) (Ope
 
 // reread returns the current record with a Seq, or nil.
 func (l *Ledger) reread(ctx context.Context, seq uint64) (*Event, error) {
-	events, err := l.Store.List(ctx, Query{After: seq - 1, Before: seq + 1, Limit: 1})
+	events, err := l.store.List(ctx, Query{After: seq - 1, Before: seq + 1, Limit: 1})
 	if err != nil || len(events) == 0 {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package dedup
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 )
@@ -23,8 +22,7 @@ func (l *Ledger) Replay(ctx context.Context, events []*Event, routings map[uint6
 // Discard gives up on the selected events' unfinished deliveries, or only on
 // those to destination, and in one of states if there are any. It returns how many events that changed.
 func (l *Ledger) Discard(ctx context.Context, query Query, destination string, now time.Time, states ...State) (int, error) {
-	selected := query.Class
-	query.Class = func(c *Class) bool { return !c.State.Finished() && (selected == nil || selected(c)) }
+	query.Unfinished = true
 	return l.editQuery(ctx, query, func(e *Event) bool {
 		e.TouchedAt = At(now)
 		return e.discard(destination, states...)
@@ -47,7 +45,9 @@ func (l *Ledger) Expire(ctx context.Context, queue Queue, retryFor time.Duration
 		d.State, e.TouchedAt = Failed, At(now)
 		return true
 	}
-	for page, err := range l.Pages(ctx, Query{Class: queue.Waiting, Until: At(now.Add(-retryFor))}) {
+	query := queue.Waiting()
+	query.Until = At(now.Add(-retryFor))
+	for page, err := range l.Pages(ctx, query) {
 		if err == nil {
 			page, err = l.editAll(ctx, page, overdue)
 		}
@@ -62,7 +62,7 @@ func (l *Ledger) Expire(ctx context.Context, queue Queue, retryFor time.Duration
 }
 
 // Erase removes what some events say about anyone, cancels their deliveries,
-// and keeps their ids for ever. See [Store.Purge].
+// and keeps their ids for ever.
 func (l *Ledger) Erase(ctx context.Context, seqs []uint64, now time.Time) error {
 	for some := range slices.Chunk(seqs, pageEvents) {
 		_, err := l.editQuery(ctx, Query{Seqs: some}, func(e *Event) bool {
@@ -74,32 +74,32 @@ func (l *Ledger) Erase(ctx context.Context, seqs []uint64, now time.Time) error 
 			return err
 		}
 	}
-	if err := l.Store.Purge(ctx); err != nil {
-		return fmt.Errorf("the events are marked erased, but their keys may still be on disk; run erase --yes again: %w", err)
-	}
 	return nil
 }
 
 // Prune drops the payloads of events that finished over retention ago, and
-// their ids [MinIDRetention] later. It returns how many of each.
+// their ids [MinIDRetention] later. It returns how many of each. With a retention
+// of zero nothing expires, and it only gives back the space of what was erased.
 func (l *Ledger) Prune(ctx context.Context, retention time.Duration, now time.Time) (payloads, ids int, err error) {
-	sweep := func(age time.Duration, to PayloadState, from func(PayloadState) bool) (int, error) {
-		cutoff := At(now.Add(-age))
-		query := Query{Until: cutoff, Class: func(c *Class) bool { return c.State.Finished() && from(c.Payload) }}
+	if retention == 0 {
+		return 0, 0, l.store.Reclaim(ctx, 0)
+	}
+	sweep := func(age time.Duration, to PayloadState, from ...PayloadState) (int, error) {
+		query := Query{Until: At(now.Add(-age)), Finished: true, Payloads: from}
 		return l.editQuery(ctx, query, func(e *Event) bool {
-			if !e.State().Finished() || !from(e.Payload) || e.TouchedAt >= cutoff {
+			if !query.Matches(e) || e.TouchedAt >= query.Until {
 				return false
 			}
 			e.strip(to)
 			return true
 		})
 	}
-	payloads, err = sweep(retention, PayloadPruned, func(p PayloadState) bool { return p == PayloadHeld || p == PayloadDamaged })
+	payloads, err = sweep(retention, PayloadPruned, PayloadHeld, PayloadDamaged)
 	if err == nil {
-		ids, err = sweep(retention+MinIDRetention, PayloadForgotten, func(p PayloadState) bool { return p == PayloadPruned })
+		ids, err = sweep(retention+MinIDRetention, PayloadForgotten, PayloadPruned)
 	}
 	if err == nil {
-		err = l.Store.Reclaim(ctx)
+		err = l.store.Reclaim(ctx, At(now.Add(-retention)))
 	}
 	return payloads, ids, err
 }

@@ -54,10 +54,10 @@ func pauseSetting(queue Queue) string { return "pause/" + queue.String() }
 
 // Pause returns the queue's pauses.
 func (l *Ledger) Pause(ctx context.Context, queue Queue) (Pause, error) {
-	return ReadSetting[Pause](ctx, l.Store, pauseSetting(queue))
+	return ReadSetting[Pause](ctx, l, pauseSetting(queue))
 }
 
 // SetPaused holds or frees a queue, on every node and across restarts.
 func (l *Ledger) SetPaused(ctx context.Context, queue Queue, paused bool, now time.Time) error {
-	return UpdateSetting(ctx, l.Store, pauseSetting(queue), func(p *Pause) { p.set(paused, At(now)) })
+	return UpdateSetting(ctx, l, pauseSetting(queue), func(p *Pause) { p.set(paused, At(now)) })
 }

@@ -20,7 +20,12 @@ func (w *Write) Event() *Event {
 
 // NewVault returns the vault that the write adds, with its payload; nil if it adds none.
 func (w *Write) NewVault() *Vault {
-	if w.After == nil || w.After.Vault.Sealed == nil || (w.Before != nil && bytes.Equal(w.Before.Vault.Sealed, w.After.Vault.Sealed)) {
+	switch {
+	case w.After == nil || w.After.Vault.Sealed == nil:
+		return nil
+	case w.Before == nil || !bytes.Equal(w.Before.Vault.Sealed, w.After.Vault.Sealed):
+	case w.Before.Payload == PayloadDamaged && w.After.Payload == PayloadHeld: // mended from a backup, under the same key
+	default:
 		return nil
 	}
 	return &w.After.Vault
@@ -38,7 +43,7 @@ func (w *Write) Rescheduled(visit func(*Delivery)) {
 			before = w.Before.Delivery(after.Destination)
 		}
 		was, is := before.State == Pending, after.State == Pending
-		if was != is || (is && before.Turn != after.Turn) {
+		if was != is || (is && (before.Turn != after.Turn || before.Tries != after.Tries)) {
 			visit(after)
 		}
 	}
@@ -48,7 +53,7 @@ func (w *Write) Rescheduled(visit func(*Delivery)) {
 // ones, and returns what a store must write. load returns a change's event as
 // stored before the batch, or nil. head is the highest Seq so far, and is advanced.
 func Plan(changes []*Change, head *uint64, load func(*Change) (*Event, error)) ([]*Write, error) {
-	// A damaged event has no id, so one change may name it by key and another by seq.
+	// One change may name an event by key, and another by seq.
 	byKey, bySeq := make(map[Key]*Write, len(changes)), make(map[uint64]*Write, len(changes))
 	writes := make([]*Write, 0, len(changes))
 	for _, change := range changes {
@@ -90,7 +95,10 @@ func Plan(changes []*Change, head *uint64, load func(*Change) (*Event, error)) (
 		if (&Write{Before: current, After: next}).NewVault() != nil {
 			write.Payload = change.Payload
 		}
-		if write.After, bySeq[next.Seq], byKey[next.Key()] = next, write, write; !written {
+		write.After = next
+		bySeq[next.Seq] = write
+		byKey[next.Key()] = write
+		if !written {
 			writes = append(writes, write)
 		}
 	}

@@ -3,9 +3,9 @@ package dedup
 import "context"
 
 // ReadSetting returns a named record; the zero value if there is none.
-func ReadSetting[T any](ctx context.Context, store Store, name string) (T, error) {
+func ReadSetting[T any](ctx context.Context, l *Ledger, name string) (T, error) {
 	var value T
-	settings, err := store.Settings(ctx, name)
+	settings, err := l.store.Settings(ctx, name)
 	if data, found := settings[name]; found {
 		err = Decode(data, &value)
 	}
@@ -14,8 +14,8 @@ func ReadSetting[T any](ctx context.Context, store Store, name string) (T, error
 
 // UpdateSetting changes a named record atomically. One that is absent or
 // damaged starts from the zero value.
-func UpdateSetting[T any](ctx context.Context, store Store, name string, update func(*T)) error {
-	return store.EditSetting(ctx, name, func(old []byte) []byte {
+func UpdateSetting[T any](ctx context.Context, l *Ledger, name string, update func(*T)) error {
+	return l.store.EditSetting(ctx, name, func(old []byte) []byte {
 		value := new(T)
 		if Decode(old, value) != nil {
 			value = new(T)

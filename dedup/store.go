@@ -19,7 +19,8 @@ var (
 type Store interface {
 	// Apply makes each change atomically, and returns once all are durable. No
 	// reader sees a change earlier than that. After an error, any of them may or
-	// may not have been made.
+	// may not have been made. Only history need not last: a store may forget failed
+	// attempts, retry times and counts of duplicates, in a crash or to save room.
 	Apply(ctx context.Context, changes ...*Change) error
 
 	// Claim takes sole hold of an id, whether or not it is stored, for at least
@@ -34,11 +35,17 @@ type Store interface {
 	// List returns matching events in order of Seq.
 	List(ctx context.Context, query Query) ([]*Event, error)
 
+	// Count counts matching events. It may stop at the query's limit, if there is one.
+	Count(ctx context.Context, query Query) (int, error)
+
 	// Payloads returns the sealed payloads of events, with nil for one that is not there.
 	Payloads(ctx context.Context, seqs ...uint64) ([][]byte, error)
 
-	// Census returns the classes that have events, and the highest Seq ever given.
-	Census(ctx context.Context) (counts []Count, head uint64, err error)
+	// Totals counts everything, quickly however much there is.
+	Totals(ctx context.Context) (Totals, error)
+
+	// Head says how far the events are numbered.
+	Head(ctx context.Context) (Head, error)
 
 	// Settings returns the named values whose names start with prefix.
 	Settings(ctx context.Context, prefix string) (map[string][]byte, error)
@@ -46,19 +53,12 @@ type Store interface {
 	// EditSetting replaces a named value atomically and durably. Nil is absence.
 	EditSetting(ctx context.Context, name string, edit func(old []byte) []byte) error
 
-	// Note keeps a few bytes through a crash of the process, though not of the
-	// machine, and reports whether it could. Notes returns the last thousand or more.
-	Note(data []byte) bool
-	Notes() [][]byte
-
 	// Changed returns a channel that is closed by the next change, on any node.
 	Changed() <-chan struct{}
 
-	// Purge destroys what is left of the vaults of erased events, as far as the store can.
-	Purge(ctx context.Context) error
-
-	// Reclaim gives back the space of removed payloads.
-	Reclaim(ctx context.Context) error
+	// Reclaim gives back the space of what was removed. Most events that arrived
+	// before expired have been pruned; it is zero if nothing expires.
+	Reclaim(ctx context.Context, expired Time) error
 
 	// Health reports on the store itself.
 	Health(ctx context.Context) Health
@@ -78,13 +78,12 @@ type Change struct {
 	HoldLost bool
 	// Edit gets the event, or nil, and returns what to store, or nil for no
 	// change. It may alter its argument. It runs on the store's writer, so it
-	// must be quick and must not call the store. A new event gets the next Seq,
-	// unless it brings a higher one.
+	// must be quick and must not call the store. It may run again if the store has
+	// to start over, and then only the last run counts. A new event gets the next Seq,
+	// unless it brings a higher one. A vault that it drops is destroyed, as far as the store can.
 	Edit func(*Event) *Event
 	// Payload is stored if Edit gives the event a new vault. The store must not keep the slice.
 	Payload []byte
-	// Patient says that nothing waits for the change, so it may wait to share a sync.
-	Patient bool
 }
 
 // Weight estimates the bytes that the change adds to a batch.
@@ -114,30 +113,21 @@ type Lease struct {
 	Event *Event
 	// Payload is the sealed payload, if the store had it at hand.
 	Payload []byte
-	// Later has the classes of the envelope's later events, and is nil unless the store had them at hand.
-	Later []Class
+	// Superseded is true if the destination has answered 2xx to an event of the same
+	// endpoint and envelope with a later CreatedAt. It is set only on an ordered queue or a replay.
+	Superseded bool
 }
 
 // Delivery returns the leased delivery, as it was when leased.
 func (l Lease) Delivery() *Delivery { return l.Event.Delivery(l.Hold.Destination) }
 
-// Query selects events. Zero fields select everything, and the rest must all hold.
-type Query struct {
-	Seqs     []uint64
-	IDs      []string
-	Envelope string
-	// CreatedAfter needs Envelope.
-	CreatedAfter Time
-	// Indexes are hashes of an external id, any of which may match.
-	Indexes [][]byte
-	Class   func(*Class) bool
-	// Since and Until bound ReceivedAt; Until is exclusive.
-	Since, Until Time
-	// After and Before bound Seq; both are exclusive.
-	After, Before uint64
-	// Limit must be positive.
-	Limit       int
-	NewestFirst bool
+// Head is how far a store's events are numbered. Where several nodes write,
+// an event may become visible after one with a higher Seq.
+type Head struct {
+	// Last is at least the Seq of every event that has been stored, and never falls.
+	Last uint64
+	// Settled is the Seq up to which no more events will appear. A cursor must not pass it.
+	Settled uint64
 }
 
 // Health is the condition of a store.

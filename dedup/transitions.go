@@ -29,8 +29,6 @@ type Result struct {
 	RetryAt Time
 	// Outage marks a failure that was not this event's own.
 	Outage bool
-	// Patient is [Change.Patient] for the record of it.
-	Patient bool
 }
 
 // DoneFor reports whether a duplicate bound for destinations must go nowhere.
@@ -128,7 +126,6 @@ func (d *Delivery) settle(turn uint32, result Result) {
 		d.State = Failed
 	default:
 		d.Due = result.RetryAt
-		d.Turn++
 		if !result.Outage {
 			d.Failures++
 		}

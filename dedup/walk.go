@@ -3,6 +3,7 @@ package dedup
 import (
 	"context"
 	"iter"
+	"slices"
 )
 
 const (
@@ -18,7 +19,7 @@ func (l *Ledger) Pages(ctx context.Context, query Query) iter.Seq2[[]*Event, err
 			if query.Limit = pageEvents; left > 0 {
 				query.Limit = min(left, pageEvents)
 			}
-			page, err := l.Store.List(ctx, query)
+			page, err := l.store.List(ctx, query)
 			if err == nil {
 				err = ctx.Err()
 			}
@@ -69,7 +70,7 @@ func (l *Ledger) EachWithPayload(ctx context.Context, query Query, visit func(e 
 				e := page[len(seqs)]
 				seqs, size = append(seqs, e.Seq), size+e.Size
 			}
-			payloads, err := l.Store.Payloads(ctx, seqs...)
+			payloads, err := l.store.Payloads(ctx, seqs...)
 			if err != nil {
 				return err
 			}
@@ -86,21 +87,21 @@ func (l *Ledger) EachWithPayload(ctx context.Context, query Query, visit func(e 
 
 // editAll applies edit to the current record of each event, and returns those that it changed.
 func (l *Ledger) editAll(ctx context.Context, events []*Event, edit func(*Event) bool) ([]*Event, error) {
-	var changed []*Event
+	edited := make([]*Event, len(events))
 	changes := make([]*Change, len(events))
 	for i, e := range events {
 		changes[i] = &Change{Key: e.Key(), Seq: e.Seq, Edit: func(e *Event) *Event {
-			if !edit(e) {
-				return nil
+			edited[i] = nil
+			if edit(e) {
+				edited[i] = e
 			}
-			changed = append(changed, e)
-			return e
+			return edited[i]
 		}}
 	}
-	if err := l.Store.Apply(ctx, changes...); err != nil {
+	if err := l.store.Apply(ctx, changes...); err != nil {
 		return nil, err
 	}
-	return changed, nil
+	return slices.DeleteFunc(edited, func(e *Event) bool { return e == nil }), nil
 }
 
 // editQuery is editAll for every event of a query. It returns how many changed.
@@ -116,22 +117,4 @@ func (l *Ledger) editQuery(ctx context.Context, query Query, edit func(*Event) b
 		total += len(page)
 	}
 	return total, nil
-}
-
-// Count counts the events of a query. It takes Before for a bound at the newest event, and may count later ones.
-func (l *Ledger) Count(ctx context.Context, query Query) (events int, err error) {
-	if len(query.Seqs)+len(query.IDs)+len(query.Indexes)+query.Limit > 0 || query.Envelope != "" || query.After != 0 || query.Since != 0 || query.Until != 0 {
-		err := l.Each(ctx, query, func(*Event) error {
-			events++
-			return nil
-		})
-		return events, err
-	}
-	counts, _, err := l.Store.Census(ctx)
-	for _, count := range counts {
-		if query.Class == nil || query.Class(&count.Class) {
-			events += count.Events
-		}
-	}
-	return events, err
 }

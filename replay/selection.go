@@ -133,17 +133,17 @@ func (s Selection) Values() url.Values {
 // Everything reports whether the selection leaves nothing out.
 func (s Selection) Everything() bool { return len(s.Values()) == 0 }
 
-func (s Selection) admits(c *dedup.Class) bool {
-	return (s.Endpoint == "" || c.Endpoint == s.Endpoint) && s.Types.Match(c.Type) &&
-		(len(s.States) == 0 || slices.ContainsFunc(s.States, c.Has)) && (s.SignedBy == "" || c.SoleSigner == s.SignedBy)
+// query leaves out the external id and the limit.
+func (s Selection) query() dedup.Query {
+	return dedup.Query{
+		IDs: s.IDs, Endpoint: s.Endpoint, Types: s.Types, States: s.States, Envelope: s.Envelope, SoleSigner: s.SignedBy,
+		Since: dedup.At(s.Since), Until: dedup.At(s.Until),
+	}
 }
 
 // Filter returns the store's query for the selection, leaving out its limit.
 func (s Selection) Filter(ledger *dedup.Ledger) dedup.Query {
-	query := dedup.Query{IDs: s.IDs, Envelope: s.Envelope, Since: dedup.At(s.Since), Until: dedup.At(s.Until)}
-	if s.Endpoint != "" || len(s.Types)+len(s.States) > 0 || s.SignedBy != "" {
-		query.Class = s.admits
-	}
+	query := s.query()
 	if s.ExternalID != "" {
 		query.Indexes = ledger.Indexes(s.ExternalID)
 	}
@@ -154,8 +154,9 @@ func (s Selection) Filter(ledger *dedup.Ledger) dedup.Query {
 // events below before. If before is zero, those are the ones stored by now.
 func (s Selection) Query(ctx context.Context, ledger *dedup.Ledger, before uint64) (dedup.Query, error) {
 	query := s.Filter(ledger)
-	_, head, err := ledger.Store.Census(ctx)
-	if query.Before = head + 1; before != 0 {
+	head, err := ledger.Head(ctx)
+	query.Before = head.Last + 1
+	if before != 0 {
 		query.Before = min(query.Before, before)
 	}
 	if err != nil || s.Limit == 0 {
@@ -204,10 +205,8 @@ func (s Selection) Apply(source Source) Source {
 }
 
 func (s Selection) matches(e *Summary) bool {
-	return s.admits(e.class()) && (len(s.IDs) == 0 || slices.Contains(s.IDs, e.ID)) &&
-		(s.Envelope == "" || e.EnvelopeID == s.Envelope) &&
-		(s.ExternalID == "" || e.ExternalID == event.Clip(s.ExternalID, dedup.MaxExternalIDBytes)) &&
-		!e.ReceivedAt.Before(s.Since) && (s.Until.IsZero() || e.ReceivedAt.Before(s.Until))
+	query := s.query()
+	return query.Matches(e.outline()) && (s.ExternalID == "" || e.ExternalID == event.Clip(s.ExternalID, dedup.MaxExternalIDBytes))
 }
 
 // Blank reports whether a parameter's value says nothing, and so would select more than was meant.

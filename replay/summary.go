@@ -29,19 +29,27 @@ type Summary struct {
 	Deliveries     []Delivery  `json:"deliveries"`
 }
 
-// class has as much of the event's class as a selection asks about.
-func (s Summary) class() *dedup.Class {
-	class := &dedup.Class{Endpoint: s.Endpoint, Type: s.Type, State: s.State, SoleSigner: dedup.SoleSigner(s.SignedBy)}
-	for _, d := range s.Deliveries {
-		class.Standings = append(class.Standings, dedup.Standing{Destination: d.Destination, State: d.State})
+// outline has as much of the event as a query asks about.
+func (s Summary) outline() *dedup.Event {
+	e := &dedup.Event{
+		Seq: max(1, s.Seq), Endpoint: s.Endpoint, ID: s.ID, Type: s.Type, Envelope: s.EnvelopeID, SignedBy: s.SignedBy, ReceivedAt: dedup.At(s.ReceivedAt),
 	}
-	return class
+	for _, d := range s.Deliveries {
+		e.Deliveries = append(e.Deliveries, dedup.Delivery{Destination: d.Destination, State: d.State})
+	}
+	switch {
+	case s.State == dedup.Erased:
+		e.Payload = dedup.PayloadErased
+	case len(s.Deliveries) == 0: // a line of an export may be written by hand
+		e.Deliveries = []dedup.Delivery{{State: s.State}}
+	}
+	return e
 }
 
 // States returns every state that selects the event, least finished first.
 func (s Summary) States() []dedup.State {
-	class := s.class()
-	return slices.DeleteFunc(slices.Clone(dedup.States), func(state dedup.State) bool { return !class.Has(state) })
+	e := s.outline()
+	return slices.DeleteFunc(slices.Clone(dedup.States), func(state dedup.State) bool { return !e.Has(state) })
 }
 
 // Delivery is one destination of a [Summary].

@@ -91,7 +91,7 @@ func prune(f *Fixture) {
 	f.Equal("never pruned", idsOf(f.Find(dedup.Query{Envelope: "env"})), "[failed pending]")
 	f.Equal("its body", f.Body("failed"), string(Arrival("failed", "").Message.Body))
 	f.Equal("a forgotten id", f.Add(Arrival("delivered", "env")), dedup.Scheduled)
-	f.Equal("its seq, which is not given twice", f.Get("delivered").Seq, 5)
+	f.Equal("its seq is a new one", f.Get("delivered").Seq > 4, true)
 }
 
 func encryption(f *Fixture) {
@@ -135,35 +135,69 @@ func backupAndRestore(f *Fixture) {
 	}
 
 	target := NewFixture(f.T, f.backend)
-	_, err := target.Restore(ctx, bytes.NewReader(backup))
+	_, err := target.Restore(ctx, bytes.NewReader(backup), false)
 	f.is("restoring without the key", err, dedup.ErrKeyMissing)
 	target.SetKeys(keys)
 	for i := range backup {
 		flipped := slices.Clone(backup)
 		flipped[i] ^= 0x10
 		for _, bad := range [][]byte{backup[:i], flipped} {
-			if _, err := target.Restore(ctx, bytes.NewReader(bad)); err == nil {
+			if _, err := target.Restore(ctx, bytes.NewReader(bad), false); err == nil {
 				f.Fatalf("a backup cut or changed at byte %d was restored", i)
 			}
 		}
 	}
 	f.Equal("left by bad backups", len(target.Find(dedup.Query{})), 0)
 
-	info, err := target.Restore(ctx, bytes.NewReader(backup))
+	info, err := target.Restore(ctx, bytes.NewReader(backup), false)
 	f.OK(err)
 	f.Equal("restored", []int{info.Events, info.Pending}, "[4 2]")
 	for _, e := range f.Find(dedup.Query{}) {
-		restored := target.Get(e.ID)
-		restored.Vault.Extent = e.Vault.Extent // each store chooses its own
-		f.Equal(e.ID, *restored, *e)
+		f.Equal(e.ID, *target.Get(e.ID), *e)
 	}
 	f.Equal("still paused", Leased(target.Take(9, false)), "[]")
 	f.OK(target.SetPaused(ctx, App, false, time.Now()))
 	f.Equal("backlog", Leased(target.Take(9, false)), "[retrying waiting]")
 	f.Equal("body", target.Body("waiting"), f.Body("waiting"))
 	f.Equal("by external id", idsOf(target.Find(dedup.Query{Indexes: target.Indexes("customer of env_waiting")})), "[waiting]")
-	_, err = target.Restore(ctx, bytes.NewReader(backup))
+	_, err = target.Restore(ctx, bytes.NewReader(backup), false)
 	f.is("restoring again", err, dedup.ErrNotEmpty)
+}
+
+// After a lost disk, traffic comes before the backup does.
+func merge(f *Fixture) {
+	ctx := f.Context()
+	for _, id := range []string{"lost", "again", "erased before", "erased since", "sibling", "damaged"} {
+		f.Add(Arrival(id, "env of "+id))
+	}
+	f.OK(f.Erase(ctx, []uint64{f.Get("erased before").Seq}, time.Now()))
+	var backup bytes.Buffer
+	f.OK(f.Backup(ctx, &backup))
+
+	live := NewFixture(f.T, f.backend)
+	live.Add(Arrival("again", "env of again"))
+	live.Add(Arrival("damaged", "env of damaged"))
+	leases := live.Take(2, false)
+	live.Answer(leases[0], 204, 0)
+	f.OK(live.Settle(ctx, leases[1], dedup.Result{Attempt: dedup.Attempt{At: dedup.At(time.Now()), Error: "damaged"}}, nil, true))
+	live.Add(Arrival("erased before", "env of erased before"))
+	live.Add(Arrival("erased since", "env of erased since"))
+	live.Add(Arrival("new", "env of sibling"))
+	f.OK(live.Erase(ctx, []uint64{live.Get("erased since").Seq, live.Get("new").Seq}, time.Now()))
+
+	for _, present := range []int{4, 6} {
+		info, err := live.Restore(ctx, bytes.NewReader(backup.Bytes()), true)
+		f.OK(err)
+		f.Equal("events that it had", info.Present, present)
+	}
+	for id, want := range map[string]dedup.State{
+		"lost": dedup.Pending, "again": dedup.Delivered, "damaged": dedup.Failed,
+		"erased before": dedup.Erased, "erased since": dedup.Erased, "sibling": dedup.Erased,
+	} {
+		f.Equal(id, live.Get(id).State(), want)
+	}
+	f.Equal("the mended body", live.Body("damaged"), f.Body("damaged"))
+	f.Equal("the backlog", Leased(live.Take(9, false)), "[lost]")
 }
 
 func largestBody(f *Fixture) {
@@ -190,6 +224,6 @@ func forgottenAndBack(f *Fixture) {
 	f.OK(f.Store.Apply(f.Context(), changes...))
 	f.Reopen()
 	for i := range 20 {
-		f.Equal("seq", f.Get(strconv.Itoa(i)).Seq, 21+i)
+		f.Equal("its seq is a new one", f.Get(strconv.Itoa(i)).Seq > 20, true)
 	}
 }

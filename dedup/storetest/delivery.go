@@ -99,21 +99,20 @@ func ordered(f *Fixture) {
 	f.Answer(first[0], 204, 0)
 	late := f.Take(9, true)
 	f.Equal("next", Leased(late), "[a1]")
-	superseded := func(lease dedup.Lease) bool {
-		is, err := f.Superseded(f.Context(), lease)
-		f.OK(err)
-		return is
-	}
-	unaided := func(id string) dedup.Lease { return dedup.Lease{Hold: late[0].Hold, Event: f.Get(id)} }
-	f.Equal("a1, a2 and b1 were superseded when leased", []bool{superseded(late[0]), superseded(first[0]), superseded(first[1])}, "[true false false]")
-	f.Equal("a1 and a3 are superseded", []bool{superseded(unaided("a1")), superseded(unaided("a3"))}, "[true false]")
-
+	f.Equal("a1, a2 and b1 are superseded", []bool{late[0].Superseded, first[0].Superseded, first[1].Superseded}, "[true false false]")
 	f.Answer(late[0], 500, time.Hour)
 	f.Equal("behind an event that waits to be retried", Leased(f.Take(9, true)), "[]")
 	_, err := f.Discard(f.Context(), dedup.Query{IDs: []string{"a1"}}, "", time.Now())
 	f.OK(err)
-	f.Equal("once that is discarded", Leased(f.Take(9, true)), "[a3]")
+	third := f.Take(9, true)
+	f.Equal("once that is discarded", Leased(third), "[a3]")
+	f.Equal("it is superseded", third[0].Superseded, false)
 	f.Equal("once the destination is no longer ordered", Leased(f.Take(9, false)), "[a4]")
+
+	a1 := f.Get("a1")
+	_, err = f.Replay(f.Context(), []*dedup.Event{a1}, map[uint64]dedup.Routing{a1.Seq: {Destinations: []string{App.Destination}}}, time.Now())
+	f.OK(err)
+	f.Equal("a replay is superseded, in any queue", f.Take(9, false)[0].Superseded, true)
 }
 
 func operatorCrossesFlight(f *Fixture) {
@@ -181,7 +180,7 @@ func survivesReopening(f *Fixture) {
 	f.Equal("due", Leased(f.Take(9, false)), "[waiting]")
 	f.Equal("body", f.Body("waiting"), string(Arrival("waiting", "").Message.Body))
 	f.Add(Arrival("next", "env"))
-	f.Equal("next seq", f.Get("next").Seq, 4)
+	f.Equal("the next seq is higher", f.Get("next").Seq > f.Get("waiting").Seq, true)
 	if health := f.Store.Health(f.Context()); health.Refusing != nil || len(health.Damage) > 0 || health.Size == 0 {
 		f.Fatalf("health: %+v", health)
 	}

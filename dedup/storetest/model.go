@@ -11,6 +11,7 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 )
 
 // listsAsModel compares random queries with a filter over all events. There are
@@ -24,8 +25,10 @@ func listsAsModel(f *Fixture) {
 		a := Arrival(fmt.Sprint("evt_", i), pick("env_", 300))
 		a.Key.Endpoint, a.Facts.Type, a.Facts.ExternalID = []string{"default", "other"}[random.IntN(2)], pick("type.", 4), pick("customer_", 7)
 		a.At = start.Add(time.Duration(i+random.IntN(50)) * time.Second)
+		a.SignedBy = []string{"aaaaaaaa", "bbbbbbbb"}[random.IntN(2):]
+		destinations := []string{App.Destination, "crm"}[random.IntN(3):]
 		adding.Go(func() {
-			if _, err := f.Accept(f.Context(), a, []string{App.Destination}); err != nil {
+			if _, err := f.Accept(f.Context(), a, destinations); err != nil {
 				f.Error(err)
 			}
 		})
@@ -33,23 +36,34 @@ func listsAsModel(f *Fixture) {
 			adding.Wait()
 		}
 	}
-	for _, lease := range f.Take(60, false) {
-		f.Answer(lease, []int{204, 500}[random.IntN(2)], -1)
+	for _, lease := range f.Take(90, false) {
+		f.Answer(lease, []int{204, 500}[random.IntN(2)], []time.Duration{-1, time.Hour}[random.IntN(2)])
 	}
+	f.OK(f.Erase(f.Context(), []uint64{3, 500, 2000}, time.Now()))
 	all, externalIDs := f.Find(dedup.Query{}), map[uint64]string{}
 	f.Equal("events", len(all), events)
 	for _, e := range all {
 		externalIDs[e.Seq], _ = f.ExternalID(e)
 	}
 
-	for range 300 {
-		q, externalID, sometimes := dedup.Query{NewestFirst: random.IntN(2) == 0, Limit: 1 + random.IntN(400)}, "", func() bool { return random.IntN(4) == 0 }
-		eventType, state := pick("type.", 5), dedup.States[random.IntN(4)]
+	for range 600 {
+		q, externalID, sometimes := dedup.Query{NewestFirst: random.IntN(2) == 0, Limit: 1 + random.IntN(400)}, "", func() bool { return random.IntN(6) == 0 }
+		eventType, state := pick("type.", 5), dedup.States[random.IntN(len(dedup.States))]
 		for _, narrow := range []func(){
 			func() { q.Envelope = pick("env_", 310) },
 			func() { externalID = pick("customer_", 8); q.Indexes = f.Indexes(externalID) },
-			func() { q.Class = func(c *dedup.Class) bool { return c.Type == eventType } },
-			func() { q.Class = func(c *dedup.Class) bool { return c.State == state && c.Endpoint == "default" } },
+			func() {
+				q.Types = event.Patterns{eventType, []string{"type.[12]", "t?pe.3", "*.0", "type", `type\.[^0-2]`}[random.IntN(5)]}
+			},
+			func() { q.States = []dedup.State{state, dedup.Pending}[:1+random.IntN(2)] },
+			func() { q.Endpoint = "default" },
+			func() {
+				q.Endpoint, q.Destination, q.States = App.Endpoint, App.Destination, []dedup.State{dedup.Pending}
+			},
+			func() { q.Destination = []string{App.Destination, "crm"}[random.IntN(2)] },
+			func() { q.SoleSigner = "bbbbbbbb" },
+			func() { q.Finished = random.IntN(2) == 0; q.Unfinished = !q.Finished },
+			func() { q.Payloads = []dedup.PayloadState{dedup.PayloadErased, dedup.PayloadHeld}[:1+random.IntN(2)] },
 			func() { q.Since = dedup.At(start.Add(time.Duration(random.IntN(2600)) * time.Second)) },
 			func() { q.Until = dedup.At(start.Add(time.Duration(random.IntN(2600)) * time.Second)) },
 			func() { q.After = random.Uint64N(events) },
@@ -63,22 +77,28 @@ func listsAsModel(f *Fixture) {
 			q.IDs = []string{pick("evt_", events), pick("evt_", events), "absent"}
 		}
 		want := slices.DeleteFunc(slices.Clone(all), func(e *dedup.Event) bool {
-			return (q.Envelope != "" && e.Envelope != q.Envelope) || (externalID != "" && externalIDs[e.Seq] != externalID) ||
-				(q.IDs != nil && !slices.Contains(q.IDs, e.ID)) || (q.Class != nil && !q.Class(new(e.Class()))) ||
-				e.ReceivedAt < q.Since || (q.Until != 0 && e.ReceivedAt >= q.Until) || e.Seq <= q.After || (q.Before != 0 && e.Seq >= q.Before)
+			return !q.Matches(e) || (externalID != "" && externalIDs[e.Seq] != externalID)
 		})
 		if q.NewestFirst {
 			slices.Reverse(want)
 		}
 		f.Equal(fmt.Sprintf("%+v", q), idsOf(f.Find(q)), idsOf(want[:min(len(want), q.Limit)]))
+		q.Limit = 0
+		count, err := f.Count(f.Context(), q)
+		f.OK(err)
+		f.Equal(fmt.Sprintf("the count of %+v", q), count, len(want))
 	}
 
-	counts, head, err := f.Store.Census(f.Context())
+	head, err := f.Head(f.Context())
 	f.OK(err)
-	f.Equal("head", head, events)
-	for _, count := range counts {
-		f.Equal(fmt.Sprint("count of ", count.Class), count.Events, len(f.Find(dedup.Query{Class: count.Equal})))
+	f.Equal("the head is at the last event", head.Last >= all[events-1].Seq && head.Settled == head.Last, true)
+	want := dedup.NewTotals()
+	for _, e := range all {
+		want.Count(e, +1)
 	}
+	totals, err := f.Totals(f.Context())
+	f.OK(err)
+	f.Equal("totals", totals, want)
 }
 
 // An id's life, as callers on any node must see it.

@@ -38,7 +38,7 @@ func backupCrossesErasure(f *Fixture) {
 	f.OK(racing.Backup(ctx, &backup))
 
 	restored := NewFixture(f.T, f.backend)
-	_, err = restored.Restore(ctx, bytes.NewReader(backup.Bytes()))
+	_, err = restored.Restore(ctx, bytes.NewReader(backup.Bytes()), false)
 	f.OK(err)
 	f.Equal("a retry of the erased event", restored.Add(Arrival("erased", "env_erased")), dedup.Done)
 	for id, want := range map[string]string{"erased": "erased", "pruned": "pruned", "replaced": "held", "kept": "held"} {

@@ -39,6 +39,7 @@ func Run(t *testing.T, backend Backend) {
 		"Prune":                 prune,
 		"Encryption":            encryption,
 		"BackupAndRestore":      backupAndRestore,
+		"Merge":                 merge,
 		"BackupCrossesErasure":  backupCrossesErasure,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -52,6 +53,7 @@ func Run(t *testing.T, backend Backend) {
 type Fixture struct {
 	*testing.T
 	*dedup.Ledger
+	Store   dedup.Store
 	backend Backend
 	open    func() dedup.Store
 }
@@ -70,13 +72,14 @@ func (f *Fixture) Node() *Fixture {
 	f.Cleanup(func() { _ = store.Close() })
 	ledger, err := dedup.NewLedger(f.Context(), store, dedup.Keys{})
 	f.OK(err)
-	return &Fixture{T: f.T, Ledger: ledger, backend: f.backend, open: f.open}
+	return &Fixture{T: f.T, Ledger: ledger, Store: store, backend: f.backend, open: f.open}
 }
 
 // Reopen closes the store and opens it again.
 func (f *Fixture) Reopen() {
 	f.OK(f.Store.Close())
-	f.Ledger = f.Node().Ledger
+	node := f.Node()
+	f.Ledger, f.Store = node.Ledger, node.Store
 }
 
 // OK fails the test on an error.

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"errors"
 	"io"
+	"net/url"
 	"slices"
 	"strconv"
 	"time"
@@ -10,24 +12,15 @@ import (
 )
 
 // flags are the parameters that are true or false.
-var flags = []string{"all", "dry_run", "follow", "bodies", "redact", "skip_missing"}
+var flags = []string{"all", "dry_run", "follow", "bodies", "redact", "skip_missing", "merge"}
 
 // parse reads a call's parameters, and refuses any that would have no effect:
 // a filter or a dry_run that is lost widens what an action does.
 func (c *call) parse(route route) (err error) {
-	if route.uploads {
-		if c.r.URL.RawQuery != "" {
-			return badRequest("this route takes no parameters")
-		}
-		return nil
-	}
-	if err := c.r.ParseForm(); err != nil {
+	c.form, err = c.readForm(route)
+	if err != nil {
 		return badRequest("%v", err)
 	}
-	if unread, _ := io.CopyN(io.Discard, c.r.Body, 1); unread > 0 {
-		return badRequest("the body is not a posted form; put parameters in the query, or post them as application/x-www-form-urlencoded")
-	}
-	c.form = c.r.Form
 	for name, values := range c.form {
 		if err := route.checkParameter(name, values); err != nil {
 			return err
@@ -44,6 +37,19 @@ func (c *call) parse(route route) (err error) {
 		return badRequest("%v", err)
 	}
 	return nil
+}
+
+func (c *call) readForm(route route) (url.Values, error) {
+	if route.uploads {
+		return url.ParseQuery(c.r.URL.RawQuery)
+	}
+	if err := c.r.ParseForm(); err != nil {
+		return nil, err
+	}
+	if unread, _ := io.CopyN(io.Discard, c.r.Body, 1); unread > 0 {
+		return nil, errors.New("the body is not a posted form; put parameters in the query, or post them as application/x-www-form-urlencoded")
+	}
+	return c.r.Form, nil
 }
 
 func (r route) checkParameter(name string, values []string) error {

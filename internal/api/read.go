@@ -99,11 +99,12 @@ func (c *call) follow(cursor uint64) error {
 	ctx, config := c.r.Context(), c.Gateway.Config()
 	var sent time.Time
 	for ctx.Err() == nil && c.Gateway.Config() == config && (c.Stopping == nil || !c.Stopping()) {
-		changed := c.ledger.Store.Changed()
-		_, head, err := c.ledger.Store.Census(ctx)
+		changed := c.ledger.Changed()
+		bounds, err := c.ledger.Head(ctx)
 		if err != nil {
 			return err
 		}
+		head := max(cursor, bounds.Settled)
 		if head > cursor {
 			query := c.selection.Filter(c.ledger)
 			query.After, query.Before = cursor, head+1

@@ -55,7 +55,7 @@ var routes = map[string]route{
 	"pause":   {serve: func(c *call) error { return c.pause(true) }, acts: true, parameters: []string{"name"}},
 	"resume":  {serve: func(c *call) error { return c.pause(false) }, acts: true, parameters: []string{"name"}},
 	"erase":   {serve: (*call).erase, acts: true, parameters: []string{"endpoint", "dry_run"}, lists: []string{"envelope", "external_id"}},
-	"restore": {serve: (*call).restore, acts: true, uploads: true},
+	"restore": {serve: (*call).restore, acts: true, uploads: true, parameters: []string{"merge"}},
 }
 
 // Error is a failed call.

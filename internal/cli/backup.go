@@ -77,12 +77,16 @@ func download(ctx context.Context, out *output, conn *connection, to io.Writer) 
 func restoreCommand() *cobra.Command {
 	conn := connection{createsStore: true}
 	cmd := &cobra.Command{
-		Use: "restore FILE", Args: cobra.ExactArgs(1), Short: "Loads a backup into an empty store of either kind",
+		Use: "restore FILE", Args: cobra.ExactArgs(1), Short: "Loads a backup into a store of either kind",
 		Long: `Loads a backup, or stdin for -, into an empty store: the running gateway's, or the
-one that --store names. Nothing is written unless the whole file is sound.`,
-		Example: examples("restore webhooks.backup --store ./bonafide", `restore webhooks.backup --store "$DATABASE_URL" --key-file keys.txt`),
+one that --store names. Nothing is written unless the whole file is sound.
+
+With --merge, the store may have events. What it has wins, and what was erased,
+there or in the backup, stays erased.`,
+		Example: examples("restore webhooks.backup --store ./bonafide", "restore webhooks.backup --merge", `restore webhooks.backup --store "$DATABASE_URL" --key-file keys.txt`),
 	}
 	conn.addFlagsWithStore(cmd)
+	merge := cmd.Flags().Bool("merge", false, "add to a store that already has events")
 	return command(cmd, func(ctx context.Context, out *output, args []string) error {
 		input, err := openInput(ctx, args[0])
 		if err != nil {
@@ -91,9 +95,16 @@ one that --store names. Nothing is written unless the whole file is sound.`,
 		defer input.Close()
 		return conn.with(func(client *api.Client) error {
 			bar := newProgress("Restoring", unknownSize)
-			info, err := api.DecodeReply[dedup.BackupInfo](client.Post(ctx, "restore", "application/octet-stream", io.TeeReader(input, bar)))
+			route := "restore"
+			if *merge {
+				route += "?merge=true"
+			}
+			info, err := api.DecodeReply[dedup.BackupInfo](client.Post(ctx, route, "application/octet-stream", io.TeeReader(input, bar)))
 			if bar.finish(); err != nil {
 				return err
+			}
+			if *merge {
+				return out.either(info, "Added %s; the store already had %d.", human.Count(info.Events-info.Present, "event"), info.Present)
 			}
 			return out.either(info, "Restored %s, %d of them pending.", human.Count(info.Events, "event"), info.Pending)
 		})

@@ -10,28 +10,10 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
-// maxNoted bounds the successes that are only noted and not yet durable, which
-// is how many more events a power cut can repeat.
-const maxNoted = 128
-
-// quickAttempt is about what a commit to a database takes.
-const quickAttempt = 10 * time.Millisecond
-
-// errOverdue is a lease that has waited too long to start its attempt. Its event may have
-// been paused or erased since, or its destination may have asked for a rest.
-var errOverdue = errors.New("the lease is overdue")
-
-// attempt makes one attempt under a lease, and records it or gives the lease
-// back. It calls answered once the next delivery may be leased in its place.
-func (w *worker) attempt(d *Destination, lease dedup.Lease, answered func()) {
-	e, leased := lease.Event, time.Now()
-	leave := w.unrecorded.enter(d.Concurrency)
-	defer leave()
-	start := time.Now()
-	parcel, err := w.pack(d, lease)
-	if start.Sub(leased) > time.Second || w.throttle.remaining(d.Address, start) > 0 {
-		err = errOverdue
-	}
+// attempt makes one attempt under a lease, and records it or gives the lease back.
+func (w *worker) attempt(d *Destination, lease dedup.Lease) {
+	e, start := lease.Event, time.Now()
+	parcel, err := w.pack(lease)
 	if err == nil && w.queue.Destination == dedup.Site {
 		var release func()
 		release, err = w.claim(d, e)
@@ -46,11 +28,10 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, answered func()) {
 		attempt, _ := Answer{Err: err}.Attempt(start)
 		w.settle(lease, dedup.Result{Attempt: attempt}, nil, true)
 		return
-	case !errors.Is(err, dedup.ErrGone) && !errors.Is(err, dedup.ErrBusy) && !errors.Is(err, errOverdue):
+	case !errors.Is(err, dedup.ErrGone) && !errors.Is(err, dedup.ErrBusy):
 		w.complain("cannot start an attempt", err)
 	}
 	if err != nil || (w.sending.Err() != nil && !answer.Delivered()) {
-		leave()
 		sleep.For(w.leasing, time.Second/2)
 		w.persist(func() error { return w.ledger.Release(w.sending, e.Key(), e.Seq, lease.Hold) })
 		return
@@ -59,22 +40,12 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, answered func()) {
 	attempt, response := answer.Attempt(start)
 	attempt.Replay = lease.Delivery().Replay
 	result := w.classify(d, lease, answer, attempt)
-	defer w.settling.Add(-1)
-	noted := w.settling.Add(1) <= maxNoted && answer.Delivered() && w.ledger.NoteSuccess(lease, attempt)
-	if noted {
-		leave()
-		// The envelope's next event waits for the record, and a replay's claim ends with it.
-		result.Patient = !d.Ordered && w.queue.Destination != dedup.Site
-	}
-	if w.storeLags.Store(answer.Delivered() && !noted && attempt.Duration < quickAttempt); answer.Delivered() {
-		answered()
-	}
 	w.settle(lease, result, response, false)
 }
 
 // claim keeps a replay through the site from crossing the sender's own retry, which takes the same way.
 func (w *worker) claim(d *Destination, e *dedup.Event) (release func(), err error) {
-	claim, latest, err := w.ledger.Store.Claim(w.sending, e.Key(), d.Timeout+HoldMargin)
+	claim, latest, err := w.ledger.Claim(w.sending, e.Key(), d.Timeout+HoldMargin)
 	if err != nil {
 		return func() {}, err
 	}
@@ -84,14 +55,10 @@ func (w *worker) claim(d *Destination, e *dedup.Event) (release func(), err erro
 	return func() { _ = w.ledger.Release(w.sending, e.Key(), 0, claim) }, err // or it expires
 }
 
-func (w *worker) pack(d *Destination, lease dedup.Lease) (*Parcel, error) {
-	e, delivery := lease.Event, lease.Delivery()
-	message, err := w.ledger.Message(w.sending, e, lease.Payload)
-	parcel := &Parcel{Key: e.Key(), Message: message, Attempt: delivery.Tries + 1, Replay: delivery.Replay}
-	if err == nil && (d.Ordered || delivery.Replay) {
-		parcel.Superseded, err = w.ledger.Superseded(w.sending, lease)
-	}
-	return parcel, err
+func (w *worker) pack(lease dedup.Lease) (*Parcel, error) {
+	delivery := lease.Delivery()
+	message, err := w.ledger.Message(w.sending, lease.Event, lease.Payload)
+	return &Parcel{Key: lease.Event.Key(), Message: message, Attempt: delivery.Tries + 1, Replay: delivery.Replay, Superseded: lease.Superseded}, err
 }
 
 // classify decides what follows an answer, for the event and for the destination.

@@ -42,7 +42,7 @@ func (s *Scheduler) Configure(destinations []*Destination) {
 	current := map[dedup.Queue]*Destination{}
 	for _, d := range destinations {
 		if current[d.Queue] = d; s.workers[d.Queue] == nil {
-			w := &worker{Scheduler: s, queue: d.Queue, wake: make(chan struct{}, 1), jobs: make(chan job)}
+			w := &worker{Scheduler: s, queue: d.Queue, wake: make(chan struct{}, 1)}
 			s.workers[d.Queue] = w
 			s.running.Go(w.run)
 		}

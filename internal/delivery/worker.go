@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,27 +19,16 @@ type worker struct {
 	breaker     breaker
 	throttle    throttle
 	wake        chan struct{}
-	jobs        chan job
 
-	// inFlight counts attempts from their lease to the app's 2xx, or else to their
-	// record. So the next lease is taken while a success is being recorded.
-	inFlight, failingInFlight, settling atomic.Int64
-	// unrecorded holds attempts from their request until a crash could no longer
-	// lose their outcome, so a crash repeats no more events than the concurrency.
-	unrecorded gate
-	// storeLags is true while the app answers quickly, and each success waits for its commit.
-	storeLags atomic.Bool
-	expiring  atomic.Bool
+	// inFlight counts attempts from their lease to their record, so a crash repeats no
+	// more events than the concurrency. failingInFlight counts those of [dedup.LaneFailing].
+	inFlight, failingInFlight atomic.Int64
+	expiring                  atomic.Bool
 
 	// These belong to run.
 	rate      Rate
 	limiter   *rate.Limiter
 	nextProbe time.Time
-}
-
-type job struct {
-	destination *Destination
-	lease       dedup.Lease
 }
 
 func (w *worker) nudge() {
@@ -54,7 +42,7 @@ func (w *worker) run() {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for w.leasing.Err() == nil {
-		changed := w.ledger.Store.Changed()
+		changed := w.ledger.Changed()
 		wait, wantsMore := w.step(time.Now())
 		if wait == 0 {
 			continue
@@ -100,7 +88,7 @@ func (w *worker) step(now time.Time) (wait time.Duration, wantsMore bool) {
 		}
 	}
 	for _, lease := range leases {
-		w.start(job{d, lease})
+		w.start(d, lease)
 	}
 	if len(leases) == room {
 		return 0, false
@@ -120,11 +108,6 @@ func (w *worker) room(d *Destination, now time.Time) (room int, wait time.Durati
 			return 0, max(w.nextProbe.Sub(now), 50*time.Millisecond)
 		}
 		room = 1
-	} else if ahead := 2 * d.Concurrency; w.storeLags.Load() && d.Concurrency > 1 && d.Rate.Events == 0 {
-		// Fewer and larger leases then leave the store more time. They wait at the gate.
-		if room += ahead; room < ahead {
-			room = 0
-		}
 	}
 	if d.Rate != w.rate {
 		w.rate, w.limiter = d.Rate, d.Rate.Limiter()
@@ -136,36 +119,18 @@ func (w *worker) room(d *Destination, now time.Time) (room int, wait time.Durati
 	return min(room, int(tokens)), time.Duration((1 - tokens) / float64(w.limiter.Limit()) * float64(time.Second))
 }
 
-// start hands a job to a goroutine that has done one before, if one is free: its stack has already grown.
-func (w *worker) start(j job) {
-	w.occupy(j, +1)
-	select {
-	case w.jobs <- j:
-	default:
-		w.running.Go(func() {
-			idle := time.NewTimer(0)
-			defer idle.Stop()
-			for {
-				free := sync.OnceFunc(func() { w.occupy(j, -1); w.nudge() })
-				w.attempt(j.destination, j.lease, free)
-				free()
-				j = job{}
-				idle.Reset(10 * time.Second)
-				select {
-				case j = <-w.jobs:
-				case <-idle.C:
-					return
-				case <-w.leasing.Done():
-					return
-				}
-			}
-		})
-	}
+func (w *worker) start(d *Destination, lease dedup.Lease) {
+	w.occupy(lease, +1)
+	w.running.Go(func() {
+		w.attempt(d, lease)
+		w.occupy(lease, -1)
+		w.nudge()
+	})
 }
 
-func (w *worker) occupy(j job, slots int64) {
+func (w *worker) occupy(lease dedup.Lease, slots int64) {
 	w.inFlight.Add(slots)
-	if j.lease.Delivery().Lane() == dedup.LaneFailing {
+	if lease.Delivery().Lane() == dedup.LaneFailing {
 		w.failingInFlight.Add(slots)
 	}
 }

@@ -71,7 +71,9 @@ type Gateway struct {
 	stop    context.CancelFunc
 	stopped chan struct{}
 	tried   chan struct{} // closed after the first try at opening the store
-	users   atomic.Int64  // requests that hold the ledger
+	heard   chan struct{} // closed then too, or once the store says that it will take a while
+	diskLow atomic.Bool
+	users   atomic.Int64 // requests that hold the ledger
 
 	mu sync.RWMutex
 	// config is in force. successors have started, and wait for it to be withdrawn.
@@ -94,7 +96,7 @@ func New(location Location, log *slog.Logger) *Gateway {
 	m := monitor.New(log)
 	return &Gateway{
 		Location: location, Monitor: m, Receiver: ingress.NewReceiver(m),
-		stopped: make(chan struct{}), tried: make(chan struct{}), storeErr: errors.New("the store is still opening"),
+		stopped: make(chan struct{}), tried: make(chan struct{}), heard: make(chan struct{}), storeErr: errors.New("the store is still opening"),
 	}
 }
 
@@ -184,7 +186,7 @@ func await(ctx context.Context, ready <-chan struct{}) bool {
 
 // Ledger returns the ledger for a brief use, or why the store is not open.
 func (g *Gateway) Ledger(ctx context.Context) (*dedup.Ledger, error) {
-	await(ctx, g.tried)
+	await(ctx, g.heard)
 	s, err := g.current()
 	if s == nil {
 		return nil, err
@@ -199,7 +201,7 @@ func (g *Gateway) Hold(ctx context.Context, c *Config) (ledger *dedup.Ledger, do
 	if !await(ctx, c.decided) || !c.adopted {
 		return nil, nil, errStopped
 	}
-	await(ctx, g.tried)
+	await(ctx, g.heard)
 	g.mu.RLock()
 	defer g.mu.RUnlock()
 	if g.frozen > 0 {

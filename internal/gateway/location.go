@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"log/slog"
 	"path/filepath"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
@@ -34,9 +33,11 @@ func Postgres(dsn string) (Location, error) {
 
 func (l Location) String() string { return l.Kind + " " + l.Name }
 
-func (l Location) open(ctx context.Context, minFreeDisk func() int64, log *slog.Logger) (dedup.Store, error) {
+// open uses options only for Badger.
+func (l Location) open(ctx context.Context, options badgerstore.Options) (dedup.Store, error) {
 	if l.dsn != "" {
 		return pgstore.Open(ctx, l.dsn)
 	}
-	return badgerstore.Open(badgerstore.Options{Dir: l.Name, MinFreeDisk: minFreeDisk, Log: log})
+	options.Dir = l.Name
+	return badgerstore.Open(ctx, options)
 }

@@ -14,7 +14,7 @@ func (e *NotFoundError) Error() string { return e.Message }
 
 // CheckNames fails if an endpoint or a destination, where one is named, is neither in the config nor in the store.
 func (g *Gateway) CheckNames(ctx context.Context, ledger *dedup.Ledger, endpoint, destination string) error {
-	counts, _, err := ledger.Store.Census(ctx)
+	totals, err := ledger.Totals(ctx)
 	if err != nil {
 		return err
 	}
@@ -22,11 +22,11 @@ func (g *Gateway) CheckNames(ctx context.Context, ledger *dedup.Ledger, endpoint
 	for _, d := range g.Config().destinations() {
 		endpoints[d.Queue.Endpoint], destinations[d.Queue.Destination] = true, true
 	}
-	for _, count := range counts {
-		endpoints[count.Endpoint] = true
-		for _, standing := range count.Standings {
-			destinations[standing.Destination] = true
-		}
+	for group := range totals.Events {
+		endpoints[group.Endpoint] = true
+	}
+	for group := range totals.Deliveries {
+		destinations[group.Queue.Destination] = true
 	}
 	switch {
 	case !endpoints[endpoint]:

@@ -144,7 +144,7 @@ type replayWatch struct {
 
 func (w *replayWatch) reportAll(ctx context.Context, seqs []uint64) error {
 	for progressAt := time.Now(); len(seqs) > 0; {
-		events, err := w.ledger.Store.List(ctx, dedup.Query{Seqs: seqs, Limit: len(seqs)})
+		events, err := w.ledger.List(ctx, dedup.Query{Seqs: seqs, Limit: len(seqs)})
 		if err != nil {
 			return err
 		}

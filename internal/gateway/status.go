@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -153,17 +154,17 @@ func (e *EndpointStatus) destination(name string) *DestinationStatus {
 }
 
 func (g *Gateway) describeStore(ctx context.Context, status *Status, now time.Time) error {
-	await(ctx, g.tried)
+	await(ctx, g.heard)
 	s, err := g.current()
 	if s == nil {
 		return err
 	}
-	counts, _, err := s.ledger.Store.Census(ctx)
+	totals, err := s.ledger.Totals(ctx)
 	if err != nil {
 		return err
 	}
-	unreadable := status.count(counts)
-	_ = g.Monitor.Load(ctx, s.ledger.Store) // other nodes' statistics; this node's serve without them
+	unreadable := status.count(totals)
+	_ = g.Monitor.Load(ctx, s.ledger) // other nodes' statistics; this node's serve without them
 	lastHour := g.Monitor.Traffic().Sum(now.Add(-time.Hour), now.Add(time.Minute))
 	for _, endpoint := range status.Endpoints {
 		endpoint.Destinations = slices.DeleteFunc(endpoint.Destinations, func(d *DestinationStatus) bool { return d.Removed && d.Pending+d.Failed == 0 })
@@ -175,7 +176,7 @@ func (g *Gateway) describeStore(ctx context.Context, status *Status, now time.Ti
 			}
 		}
 	}
-	health := s.ledger.Store.Health(ctx)
+	health := s.ledger.Health(ctx)
 	status.Store.SizeBytes, status.Store.FreeBytes, status.Store.ReserveBytes = health.Size, health.Free, health.Reserve
 	status.Store.Damaged = len(health.Damage)+unreadable > 0
 	restoring, err := s.ledger.Restoring(ctx)
@@ -183,28 +184,30 @@ func (g *Gateway) describeStore(ctx context.Context, status *Status, now time.Ti
 	return cmp.Or(health.Refusing, err)
 }
 
-// count spreads a census over the status, and returns how many payloads are damaged.
-func (s *Status) count(counts []dedup.Count) (damaged int) {
-	slices.SortFunc(counts, func(a, b dedup.Count) int { return cmp.Compare(a.Endpoint, b.Endpoint) })
-	for _, count := range counts {
-		s.Store.Events += count.Events
-		if count.Payload == dedup.PayloadHeld {
-			s.Store.Keys[cmp.Or(count.KeyID, "none")] += count.Events
-		} else if count.Payload == dedup.PayloadDamaged && !count.State.Finished() {
-			damaged += count.Events
+// count spreads the totals over the status, and returns how many payloads are damaged.
+func (s *Status) count(totals dedup.Totals) (damaged int) {
+	byEndpoint := func(a, b dedup.EventGroup) int { return cmp.Compare(a.Endpoint, b.Endpoint) }
+	for _, group := range slices.SortedFunc(maps.Keys(totals.Events), byEndpoint) {
+		events := totals.Events[group]
+		s.Store.Events += events
+		s.endpoint(group.Endpoint).Events[group.State] += events
+		if group.Payload == dedup.PayloadHeld {
+			s.Store.Keys[cmp.Or(group.KeyID, "none")] += events
+		} else if group.Payload == dedup.PayloadDamaged && !group.State.Finished() {
+			damaged += events
 		}
-		endpoint := s.endpoint(count.Endpoint)
-		endpoint.Events[count.State] += count.Events
-		for _, standing := range count.Standings {
-			switch d := endpoint.destination(standing.Destination); standing.State {
-			case dedup.Pending:
-				d.Pending += count.Events
-			case dedup.Failed:
-				d.Failed += count.Events
-			case dedup.Delivered:
-				d.Delivered += count.Events
-			default:
-			}
+	}
+	byDestination := func(a, b dedup.DeliveryGroup) int { return cmp.Compare(a.Queue.Destination, b.Queue.Destination) }
+	for _, group := range slices.SortedFunc(maps.Keys(totals.Deliveries), byDestination) {
+		d := s.endpoint(group.Queue.Endpoint).destination(group.Queue.Destination)
+		switch group.State {
+		case dedup.Pending:
+			d.Pending = totals.Deliveries[group]
+		case dedup.Failed:
+			d.Failed = totals.Deliveries[group]
+		case dedup.Delivered:
+			d.Delivered = totals.Deliveries[group]
+		default:
 		}
 	}
 	return damaged
@@ -216,7 +219,9 @@ func (s *session) describeQueue(ctx context.Context, queue dedup.Queue, d *Desti
 	if err != nil || d.Pending == 0 {
 		return err
 	}
-	oldest, err := s.ledger.Store.List(ctx, dedup.Query{Class: queue.Waiting, Limit: 1})
+	query := queue.Waiting()
+	query.Limit = 1
+	oldest, err := s.ledger.List(ctx, query)
 	if len(oldest) > 0 {
 		d.OldestWaiting = oldest[0].Delivery(queue.Destination).Since.Time()
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
@@ -23,11 +24,17 @@ func (g *Gateway) supervise(ctx context.Context) {
 	defer close(g.stopped)
 	go g.emitNotices(ctx)
 	markTried := sync.OnceFunc(func() { close(g.tried) })
+	markHeard := sync.OnceFunc(func() { close(g.heard) })
+	progress := func(notReady error) {
+		g.setSession(nil, notReady)
+		markHeard()
+	}
 	for ctx.Err() == nil {
 		start := time.Now()
-		s, err := g.openSession(ctx)
+		s, err := g.openSession(ctx, progress)
 		g.setSession(s, err)
 		markTried()
+		markHeard()
 		if err != nil {
 			g.Monitor.LogSparingly(slog.LevelError, "", "the store cannot open, so webhooks get 503; trying again", slog.String("error", err.Error()))
 			sleep.For(ctx, max(time.Second, min(10*time.Since(start), 5*time.Second)))
@@ -51,8 +58,10 @@ func (g *Gateway) emitNotices(ctx context.Context) {
 	}
 }
 
-func (g *Gateway) openSession(ctx context.Context) (*session, error) {
-	store, err := g.Location.open(ctx, func() int64 { return g.Config().MinFreeDisk }, g.Monitor.Log())
+func (g *Gateway) openSession(ctx context.Context, progress func(error)) (*session, error) {
+	store, err := g.Location.open(ctx, badgerstore.Options{
+		MinFreeDisk: func() int64 { return g.Config().MinFreeDisk }, Log: g.Monitor.Log(), Progress: progress,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +69,7 @@ func (g *Gateway) openSession(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
-	_ = g.Monitor.Load(ctx, store) // statistics start afresh at worst
+	_ = g.Monitor.Load(ctx, ledger) // statistics start afresh at worst
 	return &session{ledger: ledger, scheduler: delivery.NewScheduler(ledger, g.Monitor)}, nil
 }
 
@@ -83,10 +92,10 @@ func (g *Gateway) closeSession(s *session, broken error) {
 	s.scheduler.Stop(ctx)
 	if broken == nil {
 		g.awaitUsers(ctx)
-		_ = g.Monitor.Save(ctx, s.ledger.Store, true) // only statistics
+		_ = g.Monitor.Save(ctx, s.ledger, true) // only statistics
 		g.setSession(nil, errStopped)
 	}
-	if err := s.ledger.Store.Close(); err != nil {
+	if err := s.ledger.Close(); err != nil {
 		g.Monitor.Log().Error("closing the store", "error", err.Error())
 	}
 }
@@ -99,14 +108,14 @@ func (g *Gateway) tend(ctx context.Context, s *session) (broken error) {
 	defer cancel()
 	pruner.Go(func() { g.prune(ctx, s.ledger) })
 
-	store, refusing := s.ledger.Store, false
+	refusing := false
 	for checkedAt := (time.Time{}); sleep.For(ctx, time.Second); {
-		if err := g.Monitor.Save(ctx, store, false); err == nil && !refusing && time.Since(checkedAt) < healthInterval {
+		if err := g.Monitor.Save(ctx, s.ledger, false); err == nil && !refusing && time.Since(checkedAt) < healthInterval {
 			continue
 		}
-		health := store.Health(ctx)
-		// A disk that fills at once may break the store before it is seen to be low.
-		if health.Refusing != nil && !refusing && health.Free < health.Reserve {
+		health := s.ledger.Health(ctx)
+		low := health.Free < health.Reserve
+		if !g.diskLow.Swap(low) && low {
 			g.Monitor.Notify(monitor.DiskLow, map[string]string{"store": g.Location.Name, "free_bytes": strconv.FormatInt(health.Free, 10)})
 		}
 		switch checkedAt = time.Now(); {
@@ -124,27 +133,23 @@ func (g *Gateway) tend(ctx context.Context, s *session) (broken error) {
 	return nil
 }
 
-// prune applies the retention, and finishes any erasure that was cut short:
-// every ten minutes, or sooner if the retention is shorter than that.
+// prune applies the retention: a minute after the start and then every ten, or
+// sooner if the retention is shorter than that or the disk is low.
 func (g *Gateway) prune(ctx context.Context, ledger *dedup.Ledger) {
-	const interval = 10 * time.Minute
-	purge := func() {
-		if err := ledger.Store.Purge(ctx); err != nil && ctx.Err() == nil {
-			g.Monitor.LogSparingly(slog.LevelError, "", "cannot check for an unfinished erasure, or finish it", slog.String("error", err.Error()))
-		}
-	}
-	purge()
-	for last := time.Now().Add(time.Minute - interval); sleep.For(ctx, time.Second); {
+	const usually, whenLow = 10 * time.Minute, 10 * time.Second
+	last := time.Now().Add(time.Minute - usually)
+	for sleep.For(ctx, time.Second) {
 		retention := g.Config().Retention
-		if time.Since(last) < min(cmp.Or(retention/2, interval), interval) {
-			continue
+		interval := min(cmp.Or(retention/2, usually), usually)
+		if g.diskLow.Load() {
+			interval = min(interval, whenLow)
 		}
-		if purge(); retention == 0 {
-			last = time.Now()
+		if time.Since(last) < interval {
 			continue
 		}
 		payloads, ids, err := ledger.Prune(ctx, retention, time.Now())
-		if last = time.Now(); err != nil && ctx.Err() == nil {
+		last = time.Now()
+		if err != nil && ctx.Err() == nil {
 			g.Monitor.LogSparingly(slog.LevelError, "", "cannot prune old events", slog.String("error", err.Error()))
 		} else if payloads+ids > 0 {
 			g.Monitor.LogSparingly(slog.LevelInfo, "", "pruned old events", slog.Int("payloads", payloads), slog.Int("ids", ids))

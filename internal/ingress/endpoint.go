@@ -26,8 +26,6 @@ type Endpoint struct {
 	Mode       event.Mode
 	// Destinations is only [dedup.Site] in the pass-through form.
 	Destinations []*delivery.Destination
-
-	pacer pacer
 }
 
 // PassThrough reports whether the sender gets the app's answer.

@@ -18,7 +18,7 @@ import (
 // app's answer until the event and that answer are on disk.
 func (rc *Receiver) passThrough(ctx context.Context, x *Exchange, ledger *dedup.Ledger, stamp signature.Stamp, a *dedup.Arrival) error {
 	site := x.Endpoint.Destinations[0]
-	claim, stored, err := ledger.Store.Claim(ctx, a.Key, site.Timeout+delivery.HoldMargin)
+	claim, stored, err := ledger.Claim(ctx, a.Key, site.Timeout+delivery.HoldMargin)
 	if errors.Is(err, dedup.ErrBusy) {
 		return x.answerBusy(ctx, ledger, a)
 	}
@@ -29,10 +29,8 @@ func (rc *Receiver) passThrough(ctx context.Context, x *Exchange, ledger *dedup.
 		return x.answerDuplicate(ctx, ledger, a, claim)
 	}
 
-	done := x.Endpoint.pacer.wait()
 	start := time.Now()
 	answer := x.forward(ctx, stamp, a.Message.Body, site.Timeout)
-	done()
 	attempt, response := answer.Attempt(start)
 	rc.monitor.Attempt(site.Queue, attempt)
 	if err := ledger.Forwarded(ctx, a, claim, attempt, response); err != nil {
@@ -52,8 +50,7 @@ func (rc *Receiver) passThrough(ctx context.Context, x *Exchange, ledger *dedup.
 // answerBusy answers a copy whose id is claimed. The holder need not be with the
 // app: it may be another copy of an event that was delivered long ago.
 func (x *Exchange) answerBusy(ctx context.Context, ledger *dedup.Ledger, a *dedup.Arrival) error {
-	ours := func(c *dedup.Class) bool { return c.Endpoint == a.Key.Endpoint }
-	stored, err := ledger.Store.List(ctx, dedup.Query{IDs: []string{a.Key.ID}, Class: ours, Limit: 1})
+	stored, err := ledger.List(ctx, dedup.Query{IDs: []string{a.Key.ID}, Endpoint: a.Key.Endpoint, Limit: 1})
 	if err != nil {
 		return err
 	}

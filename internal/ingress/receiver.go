@@ -26,9 +26,8 @@ const HeaderOutcome = "Bonafide-Outcome"
 
 // Receiver answers the requests of every endpoint.
 type Receiver struct {
-	monitor  *monitor.Monitor
-	uploads  uploads
-	headroom headroom
+	monitor *monitor.Monitor
+	uploads uploads
 }
 
 // NewReceiver returns a receiver that reports to m.
@@ -74,7 +73,6 @@ func (r *refusal) Error() string { return r.reason }
 // as errors, a site's handle_errors could turn them into a 2xx.
 func (rc *Receiver) Serve(x *Exchange) {
 	start := time.Now()
-	rc.headroom.count(start)
 	if err := rc.receive(x, start); err != nil {
 		rc.refuse(x, start, asRefusal(err))
 	}

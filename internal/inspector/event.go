@@ -13,7 +13,7 @@ func (v *visit) record() (*replay.Record, error) {
 	ctx, form := v.r.Context(), v.r.Form
 	query := replay.Selection{IDs: []string{form.Get("id")}, Endpoint: form.Get("endpoint")}.Filter(v.ledger)
 	query.Limit = 1
-	events, err := v.ledger.Store.List(ctx, query)
+	events, err := v.ledger.List(ctx, query)
 	if err != nil {
 		return nil, err
 	}

@@ -205,15 +205,15 @@ func (m *Monitor) Refusals() []Refusal {
 }
 
 // Load reads what all nodes have saved.
-func (m *Monitor) Load(ctx context.Context, store dedup.Store) error {
-	return errors.Join(m.secrets.load(ctx, &m.mu, store), m.traffic.load(ctx, &m.mu, store))
+func (m *Monitor) Load(ctx context.Context, ledger *dedup.Ledger) error {
+	return errors.Join(m.secrets.load(ctx, &m.mu, ledger), m.traffic.load(ctx, &m.mu, ledger))
 }
 
 // Save adds this node's news to the store, if it has waited long enough or final is set.
-func (m *Monitor) Save(ctx context.Context, store dedup.Store, final bool) error {
+func (m *Monitor) Save(ctx context.Context, ledger *dedup.Ledger, final bool) error {
 	secretsAge, trafficAge := 2*time.Second, 30*time.Second
 	if final {
 		secretsAge, trafficAge = 0, 0
 	}
-	return errors.Join(m.secrets.save(ctx, &m.mu, store, secretsAge), m.traffic.save(ctx, &m.mu, store, trafficAge))
+	return errors.Join(m.secrets.save(ctx, &m.mu, ledger, secretsAge), m.traffic.save(ctx, &m.mu, ledger, trafficAge))
 }

@@ -40,10 +40,10 @@ func (s *saved[T, P]) view() P {
 	return all
 }
 
-func (s *saved[T, P]) load(ctx context.Context, mu *sync.Mutex, store dedup.Store) error {
+func (s *saved[T, P]) load(ctx context.Context, mu *sync.Mutex, ledger *dedup.Ledger) error {
 	s.busy.Lock()
 	defer s.busy.Unlock()
-	stored, err := dedup.ReadSetting[T](ctx, store, s.name)
+	stored, err := dedup.ReadSetting[T](ctx, ledger, s.name)
 	if err == nil {
 		mu.Lock()
 		s.stored = stored
@@ -52,7 +52,7 @@ func (s *saved[T, P]) load(ctx context.Context, mu *sync.Mutex, store dedup.Stor
 	return err
 }
 
-func (s *saved[T, P]) save(ctx context.Context, mu *sync.Mutex, store dedup.Store, minAge time.Duration) error {
+func (s *saved[T, P]) save(ctx context.Context, mu *sync.Mutex, ledger *dedup.Ledger, minAge time.Duration) error {
 	s.busy.Lock()
 	defer s.busy.Unlock()
 	mu.Lock()
@@ -66,7 +66,7 @@ func (s *saved[T, P]) save(ctx context.Context, mu *sync.Mutex, store dedup.Stor
 	}
 
 	var merged, none T
-	err := dedup.UpdateSetting(ctx, store, s.name, func(stored *T) {
+	err := dedup.UpdateSetting(ctx, ledger, s.name, func(stored *T) {
 		P(stored).merge(&s.saving)
 		merged = *stored
 	})
