@@ -2,145 +2,279 @@ package badgerstore
 
 import (
 	"context"
-	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/seglog"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
-// From this many bytes, a batch's payloads get a sync of their own, which is then
-// cheaper than writing them to the journal as well.
-const journaledPayloadBytes = 256 << 10
+const (
+	// A segment is full at this size or age. The size is the room that reclaiming
+	// needs, and the age is how long an expired payload can outlast its retention.
+	segmentBytes = 32 << 20
+	segmentTime  = 8 * time.Hour
+
+	// claimPatience ends before the sender's does, at 10 s.
+	claimPatience = 8 * time.Second
+	// restoredHistoryBytes keeps a record out of Badger's value log.
+	restoredHistoryBytes = 512 << 10
+)
 
 // Apply implements [dedup.Store].
 func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
-	for _, change := range changes {
-		// A claim was admitted when it was taken, and its event may be with the app by now.
-		if change.Payload != nil && change.Hold.Token == 0 {
-			if err := s.admit(); err != nil {
-				return err
-			}
-		}
+	if len(changes) == 1 && changes[0].Hold.Token != 0 && changes[0].Hold.Destination == "" {
+		return s.applyClaimed(changes[0])
 	}
-	if len(changes) == 1 && changes[0].Patient {
-		return s.group.DoPatiently(changes...)
+	bytes := 0
+	for _, change := range changes {
+		bytes += len(change.Payload)
+	}
+	if bytes > 0 {
+		if err := s.admit(bytes); err != nil {
+			return err
+		}
 	}
 	return s.group.Do(changes...)
 }
 
-// commit makes a batch durable in the journal, and only then lets anyone see it.
-func (s *Store) commit(changes []*dedup.Change) error {
-	s.journaling.Lock()
-	defer s.journaling.Unlock()
-	s.mu.Lock()
-	for _, change := range changes {
-		change.HoldLost = change.Hold.Token != 0 && !s.holds(change)
-	}
-	s.mu.Unlock()
-
-	var (
-		writes  []*dedup.Write
-		entries []entry
-	)
-	err := s.read(func(r reader) (err error) {
-		writes, err = dedup.Plan(changes, new(r.head), r.load)
-		return err
-	})
-	if err == nil && len(writes) > 0 {
-		entries, err = s.record(writes)
-	}
-
-	defer s.changed.Fire()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil {
-		// A claim's request ends here. A lease's holder will try again.
-		for _, change := range changes {
-			s.releaseClaim(change)
-		}
-		return err
-	}
-	s.publish(entries)
-	s.release(changes)
-	s.reschedule(writes)
-	return nil
-}
-
-func (r reader) load(change *dedup.Change) (*dedup.Event, error) {
-	if change.Seq == 0 {
-		return r.find(change.Key)
-	}
-	return r.shared(change.Seq)
-}
-
-// record makes writes durable. It needs s.journaling.
-func (s *Store) record(writes []*dedup.Write) ([]entry, error) {
-	if err := s.writable(freeMaxAge); err != nil {
-		return nil, err
-	}
-	if s.generationFull() {
-		if err := s.rotate(); err != nil {
-			return nil, err
-		}
-	}
-	f := &frame{Mark: s.current.mark, Entries: make([]entry, len(writes))}
-	err := s.recordPayloads(f, writes)
-	head := s.catalog.head
-	for i, write := range writes {
-		f.Mark.count(write.Before, -1)
-		f.Mark.count(write.After, +1)
-		f.Entries[i], head = entryOf(write), max(head, write.Event().Seq)
-	}
-	if err == nil {
-		err = s.journal.append(f)
+// applyClaimed waits out a brief fault. The event was admitted when it was
+// claimed, and the app has it by now: to fail is to have it sent again.
+func (s *Store) applyClaimed(change *dedup.Change) error {
+	start := time.Now()
+	err := s.group.Do(change)
+	for err != nil && s.broken.Load() == nil && time.Since(start) < claimPatience && sleep.For(s.ctx, 50*time.Millisecond) {
+		err = s.group.Do(change)
 	}
 	if err != nil {
-		return nil, s.fail(err)
+		s.holds.release(change)
 	}
-	if s.current.mark = f.Mark; head > s.catalog.head {
-		s.dir.attest(head)
-	}
-	return f.Entries, nil
-}
-
-// recordPayloads writes a batch's payloads, and either syncs them or adds them to its frame.
-func (s *Store) recordPayloads(f *frame, writes []*dedup.Write) error {
-	at, payloads := s.payloads.place(writes)
-	if at.Length < journaledPayloadBytes {
-		s.joined.Reset()
-		for _, payload := range payloads {
-			s.joined.Write(payload)
-		}
-		f.At, f.Payloads = at, s.joined.Bytes()
-		return s.payloads.write(at, f.Payloads)
-	}
-	if err := s.payloads.write(at, payloads...); err != nil {
-		return err
-	}
-	return s.payloads.syncLater()()
-}
-
-// publish lets readers see durable entries. It needs s.journaling and s.mu.
-func (s *Store) publish(entries []entry) {
-	for _, e := range entries {
-		s.catalog.file(e.Seq, e.event)
-		s.recent.follow(e.Seq, e.event)
-		e.Purge = e.Purge || s.current.entries[e.Seq].Purge
-		e.vaulted, e.event = e.event != nil && e.event.Vault.Sealed != nil, nil
-		s.current.entries[e.Seq] = e
-	}
-}
-
-// fail ends all writing: after a failed write, memory and disk may disagree.
-func (s *Store) fail(cause error) error {
-	err := fmt.Errorf("a write to %s failed, so the store must reopen: %w", s.dir.path, cause)
-	s.broken.CompareAndSwap(nil, &err)
 	return err
 }
 
-// failure returns what ended all writing, if anything has.
-func (s *Store) failure() error {
-	if broken := s.broken.Load(); broken != nil {
-		return *broken
+// pendingWrite is a change to an event on its way to the log and the index.
+type pendingWrite struct {
+	before *record
+	after  *dedup.Event
+	// entry is nil if the log need not know.
+	entry *entry
+	// withVault is true if after's vault, and the payload, go with the entry.
+	withVault bool
+	payload   []byte
+}
+
+// commit makes a batch durable in the log, and only then lets anyone see it.
+func (s *Store) commit(changes []*dedup.Change) error {
+	return s.withWriter(func(x *index) error {
+		s.holds.check(changes)
+		writes, err := s.plan(x, changes)
+		if err != nil {
+			return err
+		}
+		steps, err := s.write(x, writes)
+		if err != nil {
+			return err
+		}
+		s.holds.follow(steps, changes)
+		s.changed.Fire()
+		return nil
+	})
+}
+
+// withWriter runs write while nothing else changes the store.
+func (s *Store) withWriter(write func(*index) error) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if err := s.trouble(); err != nil {
+		return err
 	}
+	if err := s.writable(s.index); err != nil {
+		return err
+	}
+	return s.notice(write(s.index))
+}
+
+func (s *Store) plan(x *index, changes []*dedup.Change) (pending []pendingWrite, err error) {
+	var writes []*dedup.Write
+	loaded := map[uint64]*record{}
+	head := x.state.Head
+	err = x.view(func(v view) error {
+		writes, err = dedup.Plan(changes, &head, func(change *dedup.Change) (*dedup.Event, error) {
+			r, err := v.recordFor(change)
+			if r == nil {
+				return nil, err
+			}
+			loaded[r.Event.Seq] = r
+			return r.Event, s.loadVault(r)
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	historyBytes := s.historyBytes()
+	for _, w := range writes {
+		if w.Before == nil && w.After == nil {
+			continue
+		}
+		p := pendingWrite{before: loaded[w.Event().Seq], entry: entryFor(w)}
+		switch {
+		case w.Before == nil:
+			p.after = trimmed(w.After, restoredHistoryBytes)
+		case w.After != nil:
+			p.after = trimmed(w.After, historyBytes)
+		}
+		p.withVault, p.payload = w.NewVault() != nil, w.Payload
+		pending = append(pending, p)
+	}
+	return pending, nil
+}
+
+func (v view) recordFor(change *dedup.Change) (*record, error) {
+	switch {
+	case change.Hold.Destination != "":
+		return v.pointedTo(change.Seq) // or a success would go unrecorded
+	case change.Seq != 0:
+		return v.record(change.Seq)
+	default:
+		return v.find(change.Key)
+	}
+}
+
+// write needs s.writing.
+func (s *Store) write(x *index, writes []pendingWrite) ([]step, error) {
+	if len(writes) == 0 {
+		return nil, nil
+	}
+	var frames []seglog.Frame
+	for _, w := range writes {
+		if w.entry == nil {
+			continue
+		}
+		frame := w.entry.frame()
+		if w.withVault {
+			frame.Vault, frame.Payload = dedup.Encode(&w.after.Vault), w.payload
+		}
+		frames = append(frames, frame)
+	}
+	locations, err := s.append(x, frames...)
+	if err != nil {
+		return nil, err
+	}
+	steps := make([]step, len(writes))
+	var head uint64
+	for i, w := range writes {
+		var at seglog.Location
+		if w.entry != nil {
+			at, locations = locations[0], locations[1:]
+		}
+		steps[i] = step{w.before, recordAfter(w.before, w.after, w.entry, at)}
+		if w.after != nil {
+			head = max(head, w.after.Seq)
+		}
+	}
+	if err := s.follow(x, steps, s.log.End(), head); err != nil {
+		return nil, indexError(err) // it is behind the log now
+	}
+	return steps, nil
+}
+
+// follow wipes the vaults that steps leave behind, and then moves the index on.
+// In that order, whatever a crash interrupts is done again at the next start.
+func (s *Store) follow(x *index, steps []step, applied seglog.Position, head uint64, alsoWipe ...seglog.Location) error {
+	wipe := alsoWipe
+	for _, step := range steps {
+		if step.dropsVault() {
+			wipe = append(wipe, step.before.Location)
+		}
+	}
+	if len(wipe) > 0 {
+		// A reader that saw the old record and the wiped vault would take that for damage.
+		s.reading.Lock()
+		defer s.reading.Unlock()
+		if err := s.log.Wipe(wipe); err != nil {
+			return err
+		}
+	}
+	if err := x.apply(steps, applied, head); err != nil {
+		return err
+	}
+	s.unfinished.Store(unfinished(x.totals))
 	return nil
+}
+
+func (s step) dropsVault() bool {
+	return s.before != nil && s.before.Location.VaultBytes > 0 && (s.after == nil || s.after.Location != s.before.Location)
+}
+
+// append needs s.writing.
+func (s *Store) append(x *index, frames ...seglog.Frame) ([]seglog.Location, error) {
+	if len(frames) == 0 {
+		return nil, nil
+	}
+	last := s.log.Last()
+	if last.Size >= segmentBytes || time.Since(last.Started).Abs() >= segmentTime {
+		if err := s.log.Roll(0); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.beginSegment(x); err != nil {
+		return nil, err
+	}
+	return s.log.Append(frames...)
+}
+
+// beginSegment starts an empty segment with the head and every setting, so that no older one is needed for those.
+func (s *Store) beginSegment(x *index) error {
+	if s.log.Last().Size > 0 {
+		return nil
+	}
+	frames := []seglog.Frame{entry{Head: x.state.Head}.frame()}
+	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
+		frames = append(frames, entry{Setting: name, Value: s.settings[name]}.frame())
+	}
+	_, err := s.log.Append(frames...)
+	return err
+}
+
+// Settings implements [dedup.Store].
+func (s *Store) Settings(_ context.Context, prefix string) (map[string][]byte, error) {
+	s.settingsMu.RLock()
+	defer s.settingsMu.RUnlock()
+	found := map[string][]byte{}
+	for name, value := range s.settings {
+		if strings.HasPrefix(name, prefix) {
+			found[name] = value
+		}
+	}
+	return found, nil
+}
+
+// EditSetting implements [dedup.Store].
+func (s *Store) EditSetting(_ context.Context, name string, edit func([]byte) []byte) error {
+	if err := s.trouble(); err != nil {
+		return err // rather than wait for a rebuild
+	}
+	return s.withWriter(func(x *index) error {
+		logged := entry{Setting: name, Value: edit(s.settings[name])}
+		if _, err := s.append(x, logged.frame()); err != nil {
+			return err
+		}
+		s.setSetting(logged)
+		s.changed.Fire()
+		return nil
+	})
+}
+
+func (s *Store) setSetting(logged entry) {
+	s.settingsMu.Lock()
+	defer s.settingsMu.Unlock()
+	if logged.Value == nil {
+		delete(s.settings, logged.Setting)
+	} else {
+		s.settings[logged.Setting] = logged.Value
+	}
 }

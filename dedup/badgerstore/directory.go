@@ -1,157 +1,94 @@
 package badgerstore
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
-	"sync"
-	"sync/atomic"
-	"time"
+	"slices"
 
-	"github.com/dustin/go-humanize"
 	"github.com/gofrs/flock"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/format2"
 )
 
 const (
-	// Badger writes through memory maps, so a full disk is not an error but a
-	// SIGBUS. Below floorBytes nothing is written at all, which leaves room for a
-	// flush; a compaction asks for more. Between that and the reserve, only new events are
-	// refused, so that the backlog can still drain and old payloads be pruned.
-	floorBytes = 96 << 20
-	// MinReserve is the least free space that new events need, whatever is configured.
-	MinReserve = 128 << 20
-
-	freeMaxAge  = 100 * time.Millisecond
-	witnessFile = "HEAD"
+	formatVersion = 3
+	// formatFile is empty, so that no flipped bit can change the version.
+	formatFile = "FORMAT-%d"
+	lockFile   = "OWNER"
+	logDir     = "log"
+	indexDir   = "index"
 )
 
 var errInUse = errors.New("another process has it open; stop that one, or give this one another directory")
 
-// directory watches over the store's folder: its free space, the durability of
-// its entries, and a witness to how many events it should hold.
-type directory struct {
-	path    string
-	reserve func() int64
-	owner   *flock.Flock
-	folder  *os.File
-	witness *os.File
-	notes   *os.File
-	noted   atomic.Int64
-
-	free     atomic.Pointer[freeReading]
-	syncing  sync.Mutex
-	modified time.Time // of the folder, when it was last synced for good
+// Exists reports whether dir holds a store.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, logDir))
+	return err == nil || format2.Exists(dir)
 }
 
-type freeReading struct {
-	bytes int64
-	at    time.Time
-}
-
-func openDirectory(path string, minFree func() int64) (*directory, error) {
-	d := &directory{path: path, reserve: func() int64 { return max(minFree(), MinReserve) }}
-	if err := os.MkdirAll(path, 0o700); err != nil {
-		return nil, err
-	}
-	// Badger's files are readable by all, so the folder must not be.
-	if err := os.Chmod(path, 0o700); err != nil {
-		return nil, err
-	}
-	if err := d.require(floorBytes, 0); err != nil && !Exists(path) {
-		return nil, err
-	}
-	// Badger's own lock comes too late for what must be done before it opens.
-	d.owner = flock.New(filepath.Join(path, "OWNER"))
-	if locked, err := d.owner.TryLock(); !locked {
-		return nil, cmp.Or(d.require(floorBytes, 0), err, errInUse)
-	}
-	var errs [3]error
-	d.folder, errs[0] = os.Open(path)
-	d.witness, errs[1] = os.OpenFile(filepath.Join(path, witnessFile), os.O_RDWR|os.O_CREATE, 0o600)
-	d.notes, errs[2] = os.OpenFile(filepath.Join(path, notesFile), os.O_RDWR|os.O_CREATE, 0o600)
-	if err := errors.Join(errs[:]...); err != nil {
-		d.close()
-		return nil, cmp.Or(d.require(floorBytes, 0), err)
-	}
-	if parent, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = parent.Sync() // the folder itself may be new
-		_ = parent.Close()
-	}
-	return d, nil
-}
-
-func (d *directory) close() {
-	_ = d.folder.Close()
-	_ = d.witness.Close()
-	_ = d.notes.Close()
-	_ = d.owner.Close()
-}
-
-// freeBytes returns the disk's free space, or 0 if it cannot be read.
-func (d *directory) freeBytes(maxAge time.Duration) int64 {
-	reading := d.free.Load()
-	if reading == nil || time.Since(reading.at) >= maxAge {
-		reading = &freeReading{bytes: diskFree(d.path), at: time.Now()}
-		d.free.Store(reading)
-	}
-	return reading.bytes
-}
-
-func (d *directory) require(bytes int64, maxAge time.Duration) error {
-	if free := d.freeBytes(maxAge); free < bytes {
-		return fmt.Errorf("the disk of %s has %s free, under the reserve of %s (min_free_disk); free some space, and it resumes by itself",
-			d.path, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(max(bytes, d.reserve()))))
-	}
-	return nil
-}
-
-// syncEntries makes new files durable: to sync their contents does not sync their names.
-func (d *directory) syncEntries() error {
-	d.syncing.Lock()
-	defer d.syncing.Unlock()
-	info, err := d.folder.Stat()
-	if err != nil || info.ModTime().Equal(d.modified) {
+// claimDirectory creates and locks the store's directory. It leaves the mode of
+// one that exists, which may be a volume's root: the data is in private folders below.
+func (s *Store) claimDirectory() error {
+	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return err
 	}
-	// File times are coarse, so a recent one may stay the same through another change.
-	if time.Since(info.ModTime()).Abs() > 20*time.Millisecond {
-		d.modified = info.ModTime()
+	s.lock = flock.New(s.path(lockFile))
+	locked, err := s.lock.TryLock()
+	if err != nil {
+		return err
 	}
-	return d.sync()
-}
-
-func (d *directory) sync() error {
-	if runtime.GOOS == "windows" {
-		return nil // folders cannot be synced there
+	if !locked {
+		return errInUse
 	}
-	return d.folder.Sync()
-}
-
-// attest notes the highest durable seq outside the logs, since one that was cut
-// short looks like one that ended there. It needs no sync: it may lag, and never leads.
-func (d *directory) attest(head uint64) {
-	_, _ = d.witness.WriteAt(dedup.Encode(&head), 0)
-}
-
-func (d *directory) witnessed() (head uint64) {
-	if data, err := io.ReadAll(io.NewSectionReader(d.witness, 0, 64)); err == nil {
-		_ = dedup.Decode(data, &head) // an unreadable witness proves nothing
+	version, err := s.storedVersion()
+	if err != nil {
+		return err
 	}
-	return head
+	if err := dedup.CheckFormat("it", version, formatVersion); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(s.path(logDir), 0o700); err != nil {
+		return err
+	}
+	_ = s.disk.SyncDir(filepath.Dir(s.Dir)) // the directory may be new, and its parent not ours to read
+	return s.disk.SyncDir(s.Dir)
 }
 
-func (d *directory) size() (total int64) {
-	entries, _ := os.ReadDir(d.path)
+func (s *Store) path(names ...string) string { return filepath.Join(slices.Insert(names, 0, s.Dir)...) }
+
+// storedVersion is zero for a new store, and for one that is not yet upgraded.
+func (s *Store) storedVersion() (newest int, err error) {
+	entries, err := os.ReadDir(s.Dir)
 	for _, entry := range entries {
+		var version int
+		_, _ = fmt.Sscanf(entry.Name(), formatFile, &version)
+		newest = max(newest, version)
+	}
+	return newest, err
+}
+
+func (s *Store) markVersion() error {
+	if err := os.WriteFile(s.path(fmt.Sprintf(formatFile, formatVersion)), nil, 0o600); err != nil {
+		return err
+	}
+	return s.disk.SyncDir(s.Dir)
+}
+
+// size is the space that the store's files take.
+func (s *Store) size() (total int64) {
+	_ = filepath.WalkDir(s.Dir+string(filepath.Separator), func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return nil // files come and go
+		}
 		if info, err := entry.Info(); err == nil {
 			total += allocated(info)
 		}
-	}
+		return nil
+	})
 	return total
 }

@@ -2,73 +2,143 @@ package badgerstore
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
+// holds are the claims and leases. They are in memory, since they end with the process that has them.
+type holds struct {
+	mu     sync.Mutex
+	token  uint64
+	claims map[dedup.Key]uint64
+	queues map[dedup.Queue]*queue
+}
+
 // Claim implements [dedup.Store].
-func (s *Store) Claim(_ context.Context, key dedup.Key, _ time.Duration) (hold dedup.Hold, e *dedup.Event, err error) {
-	if err := s.admit(); err != nil {
-		return hold, nil, err
+func (s *Store) Claim(_ context.Context, key dedup.Key, _ time.Duration) (dedup.Hold, *dedup.Event, error) {
+	if err := s.admit(0); err != nil {
+		return dedup.Hold{}, nil, err
 	}
-	s.mu.Lock()
-	if s.claims[key] == 0 {
-		s.token++
-		s.claims[key], hold.Token = s.token, s.token
+	hold, taken := s.holds.claim(key)
+	if !taken {
+		return dedup.Hold{}, nil, dedup.ErrBusy
 	}
-	s.mu.Unlock()
-	if hold.Token == 0 {
-		return hold, nil, dedup.ErrBusy
-	}
-	err = s.read(func(r reader) (err error) {
-		e, err = r.find(key)
-		return err
+	var r *record
+	err := s.withReader(func(x *index) error {
+		return x.view(func(v view) (err error) {
+			r, err = v.find(key)
+			if r != nil {
+				err = s.loadVault(r)
+			}
+			return err
+		})
 	})
 	if err != nil {
-		s.mu.Lock()
-		delete(s.claims, key)
-		s.mu.Unlock()
+		s.holds.release(&dedup.Change{Key: key, Hold: hold})
+		return dedup.Hold{}, nil, err
 	}
-	return hold, e.Clone(), err
+	return hold, r.event(), nil
 }
 
-// The methods below need s.mu.
-
-func (s *Store) queueOf(change *dedup.Change) *queue {
-	return s.queues[dedup.Queue{Endpoint: change.Key.Endpoint, Destination: change.Hold.Destination}]
+func (h *holds) claim(key dedup.Key) (hold dedup.Hold, taken bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.claims[key] != 0 {
+		return hold, false
+	}
+	h.token++
+	h.claims[key] = h.token
+	return dedup.Hold{Token: h.token}, true
 }
 
-func (s *Store) holds(change *dedup.Change) bool {
+func (h *holds) queueOf(change *dedup.Change) *queue {
+	return h.queues[dedup.Queue{Endpoint: change.Key.Endpoint, Destination: change.Hold.Destination}]
+}
+
+// current needs h.mu.
+func (h *holds) current(change *dedup.Change) bool {
 	if change.Hold.Destination == "" {
-		return s.claims[change.Key] == change.Hold.Token
+		return h.claims[change.Key] == change.Hold.Token
 	}
-	q := s.queueOf(change)
-	return q != nil && q.leased[change.Seq].token == change.Hold.Token
+	q := h.queueOf(change)
+	return q != nil && q.leases[change.Seq].token == change.Hold.Token
 }
 
-func (s *Store) releaseClaim(change *dedup.Change) {
-	if change.Hold.Token != 0 && s.claims[change.Key] == change.Hold.Token {
-		delete(s.claims, change.Key)
-	}
-}
-
-func (s *Store) release(changes []*dedup.Change) {
+// check marks the changes whose holds have ended.
+func (h *holds) check(changes []*dedup.Change) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for _, change := range changes {
-		if change.Hold.Destination == "" {
-			s.releaseClaim(change)
-		} else if s.holds(change) {
-			s.queueOf(change).release(change.Seq)
+		change.HoldLost = change.Hold.Token != 0 && !h.current(change)
+	}
+}
+
+func (h *holds) release(change *dedup.Change) { h.follow(nil, []*dedup.Change{change}) }
+
+// follow brings the queues up to date with a commit, and releases its holds.
+func (h *holds) follow(steps []step, changes []*dedup.Change) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range steps {
+		h.eachQueue(s.before.event(), (*queue).leave)
+		h.eachQueue(s.after.event(), (*queue).enter)
+	}
+	for _, change := range changes {
+		switch {
+		case change.Hold.Token == 0 || !h.current(change):
+		case change.Hold.Destination == "":
+			delete(h.claims, change.Key)
+		default:
+			h.queueOf(change).release(change.Seq)
 		}
 	}
 }
 
-func (s *Store) reschedule(writes []*dedup.Write) {
-	for _, write := range writes {
-		write.Rescheduled(func(d *dedup.Delivery) {
-			if q := s.queues[dedup.Queue{Endpoint: write.After.Endpoint, Destination: d.Destination}]; q != nil {
-				q.reschedule(write.After, d)
-			}
-		})
+func (h *holds) eachQueue(e *dedup.Event, visit func(*queue, *dedup.Event, *dedup.Delivery)) {
+	for i := 0; e != nil && i < len(e.Deliveries); i++ {
+		d := &e.Deliveries[i]
+		if q := h.queues[dedup.Queue{Endpoint: e.Endpoint, Destination: d.Destination}]; q != nil {
+			visit(q, e, d)
+		}
+	}
+}
+
+func (q *queue) leave(e *dedup.Event, d *dedup.Delivery) {
+	if d.State != dedup.Pending {
+		return
+	}
+	q.windows[d.Lane()].remove(ticketOf(e, d))
+	if l := q.order.lines[e.Envelope]; l != nil {
+		l.remove(e)
+	}
+	q.wake(e.Envelope)
+}
+
+func (q *queue) enter(e *dedup.Event, d *dedup.Delivery) {
+	if d.State == dedup.Pending {
+		q.windows[d.Lane()].add(ticketOf(e, d))
+	}
+	if l := q.order.lines[e.Envelope]; l != nil {
+		l.add(e, d)
+	}
+}
+
+func (q *queue) release(seq uint64) {
+	envelope := q.leases[seq].envelope
+	delete(q.leases, seq)
+	q.order.busy[envelope]--
+	if q.order.busy[envelope] == 0 {
+		delete(q.order.busy, envelope)
+	}
+	q.wake(envelope)
+}
+
+func (h *holds) forgetTickets() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, q := range h.queues {
+		q.forgetTickets()
 	}
 }

@@ -1,119 +1,254 @@
 package badgerstore
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"reflect"
 	"slices"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-// cursor returns the first seq of a set at or past from, in the direction of
-// the listing; 0 if there is none.
-type cursor func(from uint64) uint64
+// stretchSeqs bounds what a search reads at a time, since a wipe waits for it.
+const stretchSeqs = 8 * spanSeqs
 
-// List implements [dedup.Store]. Each condition gives a cursor, and they leapfrog
-// until all agree, so the work follows the most selective of them.
-func (s *Store) List(_ context.Context, q dedup.Query) (events []*dedup.Event, err error) {
-	s.touch()
-	err = s.read(func(r reader) error {
-		from, to, step := q.After+1, r.head, uint64(1)
-		if q.Before != 0 {
-			to = min(to, q.Before-1)
-		}
-		if q.NewestFirst {
-			from, to, step = to, from, ^uint64(0)
-		}
-		cursors := r.cursors(q)
-		if !q.NewestFirst && len(cursors) == 0 {
-			defer r.walk(q.Limit)()
-		}
-		f := &filter{class: q.Class, since: q.Since, until: q.Until}
-		for _, index := range q.Indexes {
-			f.tags = append(f.tags, tagOf(index))
-		}
-		cursors = append(cursors, func(from uint64) (seq uint64) {
-			r.withCatalog(func(c *catalog) { seq = c.next(f, from, to, q.NewestFirst) })
-			return seq
-		})
-		for seq := agree(cursors, from); seq != 0; seq = agree(cursors, seq+step) {
-			e, err := r.shared(seq)
-			if err != nil {
-				return err
-			}
-			if !confirms(q, e) {
-				continue
-			}
-			if events = append(events, e.Clone()); len(events) >= q.Limit {
-				break
+// search is a query under way. It narrows the query's own bounds as it goes.
+type search struct {
+	dedup.Query
+	store  *Store
+	states stateSet
+	// vaults is true if the events need them.
+	vaults bool
+	visit  func(*dedup.Event)
+	found  int
+}
+
+// List implements [dedup.Store].
+func (s *Store) List(ctx context.Context, query dedup.Query) (events []*dedup.Event, err error) {
+	h := s.newSearch(query)
+	h.vaults = true
+	h.visit = func(e *dedup.Event) { events = append(events, e) }
+	err = h.run(ctx)
+	return events, err
+}
+
+// Count implements [dedup.Store].
+func (s *Store) Count(ctx context.Context, query dedup.Query) (int, error) {
+	h := s.newSearch(query)
+	if events, known, err := h.countFromSpans(); known || err != nil {
+		return events, err
+	}
+	err := h.run(ctx)
+	return h.found, err
+}
+
+func (s *Store) newSearch(query dedup.Query) *search {
+	states := statesWhere(func(state dedup.State) bool {
+		return len(query.States) == 0 || slices.Contains(query.States, state)
+	})
+	if query.Unfinished && len(query.States) == 0 {
+		states = statesWhere(func(state dedup.State) bool { return !state.Finished() })
+	}
+	return &search{Query: query, store: s, states: states, vaults: len(query.Indexes) > 0, visit: func(*dedup.Event) {}}
+}
+
+// countFromSpans counts a query that asks for everything, or for one state.
+func (h *search) countFromSpans() (events int, known bool, err error) {
+	rest := h.Query
+	rest.States, rest.Before, rest.Limit = nil, 0, 0
+	if len(h.States) > 1 || !reflect.ValueOf(rest).IsZero() {
+		return 0, false, nil
+	}
+	err = h.store.withReader(func(x *index) error {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		known = h.Before == 0 || h.Before > x.state.Head
+		for _, sp := range x.spans {
+			if len(h.States) == 0 {
+				events += int(sp.events)
+			} else {
+				events += sp.inStates(h.states)
 			}
 		}
 		return nil
 	})
-	return events, err
+	return events, known, err
 }
 
-func agree(cursors []cursor, seq uint64) uint64 {
-	for i, agreed := 0, 0; seq != 0 && agreed < len(cursors); i++ {
-		if next := cursors[i%len(cursors)](seq); next == seq {
-			agreed++
-		} else {
-			seq, agreed = next, 1
+func (h *search) over() bool { return h.After+1 >= h.Before || (h.Limit > 0 && h.found >= h.Limit) }
+
+func (h *search) run(ctx context.Context) error {
+	head, err := h.store.Head(ctx)
+	h.Before = min(cmp.Or(h.Before, head.Last+1), head.Last+1)
+	for err == nil && !h.over() {
+		err = h.store.withReader(func(x *index) error {
+			return x.view(func(v view) error { return h.advance(x, v) })
+		})
+		err = cmp.Or(err, ctx.Err())
+	}
+	return err
+}
+
+// advance searches one stretch.
+func (h *search) advance(x *index, v view) error {
+	if len(h.Seqs)+len(h.IDs) > 0 {
+		seqs, err := h.named(v)
+		return cmp.Or(err, h.examineAll(v, seqs, len(seqs)+1))
+	}
+	from, to := h.nextStretch(x)
+	if h.over() {
+		return nil
+	}
+	if prefixes := h.prefixes(); prefixes != nil {
+		most := min(cmp.Or(4*h.Limit, stretchSeqs), stretchSeqs)
+		seqs, err := h.pointedTo(v, prefixes, from, most)
+		return cmp.Or(err, h.examineAll(v, seqs, most))
+	}
+	err := v.scan([]byte{tableEvent}, eventKey(from), h.NewestFirst, func(key, value []byte) (bool, error) {
+		seq, d := seqAtEnd(key), decodeDigest(value)
+		if seq < min(from, to) || seq > max(from, to) {
+			return false, nil
+		}
+		if d.states&h.states == 0 || !h.InRange(seq, d.received) {
+			return true, nil
+		}
+		r, err := decodeRecord(key, value)
+		if err == nil {
+			err = h.examine(r)
+		}
+		return !h.over(), err
+	})
+	h.pass(to)
+	return err
+}
+
+// pass moves the search beyond a seq.
+func (h *search) pass(seq uint64) {
+	if h.NewestFirst {
+		h.Before = min(h.Before, seq)
+	} else {
+		h.After = max(h.After, seq)
+	}
+}
+
+// ahead returns the next seq of the search, and the last one of its span.
+func (h *search) ahead() (next, endOfSpan uint64) {
+	if h.NewestFirst {
+		return h.Before - 1, max(h.After+1, (h.Before-1)&^(spanSeqs-1))
+	}
+	return h.After + 1, min(h.Before-1, (h.After+1)|(spanSeqs-1))
+}
+
+// nextStretch passes the spans that cannot match, and returns the run of those after them that can.
+func (h *search) nextStretch(x *index) (from, to uint64) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for !h.over() {
+		next, end := h.ahead()
+		if x.spans[next/spanSeqs].mayMatch(&h.Query, h.states) {
+			break
+		}
+		h.pass(end)
+	}
+	from, to = h.ahead()
+	beyond := *h
+	for range stretchSeqs / spanSeqs {
+		next, end := beyond.ahead()
+		if beyond.over() || !x.spans[next/spanSeqs].mayMatch(&h.Query, h.states) {
+			break
+		}
+		to = end
+		beyond.pass(end)
+	}
+	return from, to
+}
+
+// named returns the seqs that the query gives, or those of its ids.
+func (h *search) named(v view) (seqs []uint64, err error) {
+	if len(h.Seqs) > 0 {
+		return slices.Clone(h.Seqs), nil
+	}
+	for _, id := range h.IDs {
+		err := v.scan(idPrefix(id), nil, false, func(_, value []byte) (bool, error) {
+			seqs = append(seqs, seqAtEnd(value))
+			return true, nil
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
-	return seq
+	return seqs, nil
 }
 
-func (r reader) cursors(q dedup.Query) (cursors []cursor) {
-	if len(q.Seqs) > 0 {
-		cursors = append(cursors, sliceCursor(slices.Clone(q.Seqs), q.NewestFirst))
+// prefixes returns those of the keys that lead to every match, or nil if there are none such.
+func (h *search) prefixes() (prefixes [][]byte) {
+	if h.Envelope != "" {
+		return [][]byte{envelopePrefix(h.Envelope)}
 	}
-	if len(q.IDs) > 0 {
-		cursors = append(cursors, sliceCursor(r.seqsNamed(byID, 0, q.IDs...), q.NewestFirst))
+	for _, index := range h.Indexes {
+		prefixes = append(prefixes, externalPrefix(tagOf(index)))
 	}
-	if q.Envelope != "" {
-		cursors = append(cursors, sliceCursor(r.seqsNamed(byEnvelope, q.CreatedAfter, q.Envelope), q.NewestFirst))
+	if prefixes == nil && h.Endpoint != "" && h.Destination != "" && slices.Equal(h.States, []dedup.State{dedup.Pending}) {
+		queue := dedup.Queue{Endpoint: h.Endpoint, Destination: h.Destination}
+		return [][]byte{lanePrefix(queue, dedup.LaneFresh), retriedPrefix(queue)}
 	}
-	return cursors
+	return prefixes
 }
 
-func (r reader) seqsNamed(kind nameKind, createdAfter dedup.Time, names ...string) (seqs []uint64) {
-	for _, name := range names {
-		for _, p := range r.named(kind, name) {
-			if createdAfter == 0 || p.createdAt > createdAfter {
-				seqs = append(seqs, p.seq)
-			}
+// pointedTo returns up to most seqs from each prefix.
+func (h *search) pointedTo(v view, prefixes [][]byte, from uint64, most int) (seqs []uint64, err error) {
+	for _, prefix := range prefixes {
+		enough := len(seqs) + most
+		err := v.scan(prefix, withSeq(prefix, from), h.NewestFirst, func(key, _ []byte) (bool, error) {
+			seqs = append(seqs, seqAtEnd(key))
+			return len(seqs) < enough, nil
+		})
+		if err != nil {
+			return nil, err
 		}
 	}
-	return seqs
+	return seqs, nil
 }
 
-func sliceCursor(seqs []uint64, backward bool) cursor {
+// examineAll examines the first most of seqs, in the search's order. Fewer than that are all there is.
+func (h *search) examineAll(v view, seqs []uint64, most int) error {
+	complete := len(seqs) < most
 	slices.Sort(seqs)
-	return func(from uint64) uint64 {
-		i, found := slices.BinarySearch(seqs, from)
-		if backward && !found {
-			i--
-		}
-		if i < 0 || i >= len(seqs) {
-			return 0
-		}
-		return seqs[i]
+	seqs = slices.Compact(seqs)
+	if h.NewestFirst {
+		slices.Reverse(seqs)
 	}
+	for _, seq := range seqs[:min(len(seqs), most)] {
+		if h.over() {
+			break
+		}
+		r, err := v.record(seq)
+		if r != nil {
+			err = h.examine(r)
+		}
+		if err != nil {
+			return err
+		}
+		h.pass(seq)
+	}
+	if complete {
+		h.After = h.Before
+	}
+	return nil
 }
 
-// confirms checks on the record itself what the cursors said, since the catalog
-// may be ahead of it, and knows names only by their hashes.
-func confirms(q dedup.Query, e *dedup.Event) bool {
-	if e == nil || e.ReceivedAt < q.Since || (q.Until != 0 && e.ReceivedAt >= q.Until) {
-		return false
+func (h *search) examine(r *record) error {
+	if len(h.Indexes) == 0 && !h.Matches(r.Event) {
+		return nil
 	}
-	// Of a damaged event, the hashes are all that is known.
-	if e.ID != "" && ((len(q.IDs) > 0 && !slices.Contains(q.IDs, e.ID)) || (q.Envelope != "" && e.Envelope != q.Envelope)) {
-		return false
+	if h.vaults {
+		if err := h.store.loadVault(r); err != nil {
+			return err
+		}
 	}
-	if len(q.Indexes) > 0 && !slices.ContainsFunc(q.Indexes, func(index []byte) bool { return bytes.Equal(index, e.Vault.Index) }) {
-		return false
+	if len(h.Indexes) == 0 || h.Matches(r.Event) {
+		h.visit(r.Event)
+		h.found++
 	}
-	return q.Class == nil || q.Class(new(e.Class()))
+	return nil
 }

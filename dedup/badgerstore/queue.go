@@ -2,268 +2,150 @@ package badgerstore
 
 import (
 	"cmp"
-	"container/heap"
-	"context"
+	"encoding/binary"
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-// maxExamined bounds the records that one Lease reads while it holds the lock.
-const maxExamined = 512
+const (
+	windowTickets = 1024
+	refillTickets = 256
+)
 
-const readAheadSeqs = 128
+// ticket is a pending delivery's key in its queue.
+type ticket struct {
+	lane dedup.Lane
+	// due and failedAt are zero in the fresh lane.
+	due, failedAt dedup.Time
+	seq           uint64
+}
 
-// queue schedules one destination. Its backlog is the catalog itself, past a
-// cursor, so untried events cost no memory and a restart has nothing to load.
-// Only deliveries that the cursor has passed get a ticket.
+// ticketsOf yields the tickets of an event, which may be nil.
+func ticketsOf(e *dedup.Event) iter.Seq2[dedup.Queue, ticket] {
+	return func(yield func(dedup.Queue, ticket) bool) {
+		for i := 0; e != nil && i < len(e.Deliveries); i++ {
+			d := &e.Deliveries[i]
+			if d.State == dedup.Pending && !yield(dedup.Queue{Endpoint: e.Endpoint, Destination: d.Destination}, ticketOf(e, d)) {
+				return
+			}
+		}
+	}
+}
+
+func ticketOf(e *dedup.Event, d *dedup.Delivery) ticket {
+	t := ticket{lane: d.Lane(), seq: e.Seq}
+	if t.lane != dedup.LaneFresh && len(d.Attempts) > 0 {
+		t.due, t.failedAt = d.Due, d.Attempts[len(d.Attempts)-1].At
+	}
+	return t
+}
+
+func (t ticket) key(queue dedup.Queue) []byte {
+	key := lanePrefix(queue, t.lane)
+	if t.lane != dedup.LaneFresh {
+		key = binary.BigEndian.AppendUint64(key, uint64(t.due))
+		key = binary.BigEndian.AppendUint64(key, uint64(t.failedAt))
+	}
+	return binary.BigEndian.AppendUint64(key, t.seq)
+}
+
+func parseTicket(lane dedup.Lane, afterPrefix []byte) ticket {
+	t := ticket{lane: lane, seq: seqAtEnd(afterPrefix)}
+	if lane != dedup.LaneFresh {
+		t.due = dedup.Time(binary.BigEndian.Uint64(afterPrefix))
+		t.failedAt = dedup.Time(binary.BigEndian.Uint64(afterPrefix[8:]))
+	}
+	return t
+}
+
+// compare orders the tickets of a lane as their keys are.
+func (t ticket) compare(other ticket) int {
+	return cmp.Or(cmp.Compare(t.due, other.due), cmp.Compare(t.failedAt, other.failedAt), cmp.Compare(t.seq, other.seq))
+}
+
+// wait is zero for a failure that seems to lie ahead: the clock has been set back.
+func (t ticket) wait(now dedup.Time) time.Duration {
+	if t.failedAt > now {
+		return 0
+	}
+	return time.Duration(max(0, t.due-now)) * time.Microsecond
+}
+
+// window has the first tickets of a lane, in order. Commits keep it current, so
+// that Badger is read only for a backlog, and never over the tombstones at its head.
+type window struct {
+	tickets []ticket
+	// Badger has been read up to last, or to the lane's end if complete.
+	last     ticket
+	complete bool
+}
+
+func (w *window) add(t ticket) {
+	i, found := slices.BinarySearchFunc(w.tickets, t, ticket.compare)
+	if found || (!w.complete && t.compare(w.last) > 0) {
+		return
+	}
+	w.tickets = slices.Insert(w.tickets, i, t)
+	if n := len(w.tickets); n > windowTickets {
+		w.tickets, w.last, w.complete = w.tickets[:n-1], w.tickets[n-2], false
+	}
+}
+
+func (w *window) remove(t ticket) {
+	if i, found := slices.BinarySearchFunc(w.tickets, t, ticket.compare); found {
+		w.tickets = slices.Delete(w.tickets, i, i+1)
+	}
+}
+
+func (w *window) refill(v view, queue dedup.Queue, lane dedup.Lane) error {
+	prefix, after := lanePrefix(queue, lane), w.last
+	after.lane = lane
+	after.seq++
+	enough := len(w.tickets) + refillTickets
+	err := v.scan(prefix, after.key(queue), false, func(key, _ []byte) (bool, error) {
+		w.last = parseTicket(lane, key[len(prefix):])
+		w.tickets = append(w.tickets, w.last)
+		return len(w.tickets) < enough, nil
+	})
+	w.complete = err == nil && len(w.tickets) < enough
+	return err
+}
+
+// queue is what is kept in memory for one destination.
 type queue struct {
 	dedup.Queue
-	waiting filter
-	cursor  uint64
-	lanes   [dedup.Lanes]tickets
-	leased  map[uint64]lease
-	// busy counts the leases of each envelope.
-	busy map[string]int
-	// parked has the deliveries that wait for another of their envelope, in order.
-	parked map[string][]place
+	windows [dedup.Lanes]window
+	leases  map[uint64]lease // by seq
+	order   order
 }
-
-// ticket is a reminder to look at a delivery. It is void if the delivery's turn has changed.
-type ticket struct {
-	seq  uint64
-	due  time.Duration // on the monotonic clock, which a change of the date does not move
-	turn uint32
-}
-
-// anyTurn marks a ticket that is valid whatever the turn.
-const anyTurn = ^uint32(0)
 
 type lease struct {
 	token    uint64
 	envelope string
 }
 
-// place is where an event stands in its envelope.
-type place struct {
-	createdAt dedup.Time
-	seq       uint64
+func newQueue(name dedup.Queue) *queue {
+	return &queue{Queue: name, leases: map[uint64]lease{}, order: newOrder()}
 }
 
-func (a place) compare(b place) int {
-	return cmp.Or(cmp.Compare(a.createdAt, b.createdAt), cmp.Compare(a.seq, b.seq))
+// forgetTickets has the queue read from Badger again.
+func (q *queue) forgetTickets() {
+	q.windows = [dedup.Lanes]window{}
+	clear(q.order.lines)
+	clear(q.order.woken)
 }
 
-var epoch = time.Now()
-
-// Lease implements [dedup.Store].
-func (s *Store) Lease(_ context.Context, request dedup.LeaseRequest) (leases []dedup.Lease, wait time.Duration, err error) {
-	// What could not be recorded must not be sent.
-	if err := s.writable(freeMaxAge); err != nil {
-		return nil, 0, err
-	}
-	err = s.view(true, func(r reader) error {
-		q := s.queue(request.Queue)
-		if !request.Ordered {
-			for envelope := range q.parked {
-				for len(q.parked[envelope]) > 0 {
-					q.unpark(envelope)
-				}
-			}
+// idle reports whether it is certain that nothing waits.
+func (q *queue) idle() bool {
+	waiting := 0
+	for i := range q.windows {
+		if !q.windows[i].complete {
+			return false
 		}
-		for examined := 0; len(leases) < request.Limit && examined < maxExamined; examined++ {
-			var t ticket
-			if t, wait = q.next(&s.catalog, request.FailingLimit > 0); t.seq == 0 {
-				break
-			}
-			e, err := q.examine(r, t, request)
-			if err != nil {
-				heap.Push(&q.lanes[dedup.LaneOutage], t)
-				return err
-			}
-			if e == nil {
-				continue
-			}
-			if e.Delivery(q.Destination).Lane() == dedup.LaneFailing {
-				request.FailingLimit--
-			}
-			s.token++
-			q.leased[e.Seq] = lease{token: s.token, envelope: e.Envelope}
-			q.busy[e.Envelope]++
-			leases = append(leases, dedup.Lease{Hold: dedup.Hold{Token: s.token, Destination: q.Destination}, Event: e})
-		}
-		return nil
-	})
-	if len(leases) > 0 {
-		err = nil // they are held now; the error will come again
+		waiting += len(q.windows[i].tickets)
 	}
-	return leases, wait, err
-}
-
-func (s *Store) queue(name dedup.Queue) *queue {
-	q := s.queues[name]
-	if q == nil {
-		q = &queue{Queue: name, waiting: filter{class: name.Waiting}, leased: map[uint64]lease{}, busy: map[string]int{}, parked: map[string][]place{}}
-		s.queues[name] = q
-	}
-	return q
-}
-
-// next takes the next due ticket. If there is none, it says how long until there is.
-func (q *queue) next(c *catalog, failing bool) (_ ticket, wait time.Duration) {
-	now, wait := time.Since(epoch), time.Minute
-	for lane := range dedup.Lanes {
-		if tickets := &q.lanes[lane]; len(*tickets) > 0 && (failing || lane != dedup.LaneFailing) {
-			if (*tickets)[0].due <= now {
-				return heap.Pop(tickets).(ticket), 0
-			}
-			wait = min(wait, (*tickets)[0].due-now)
-		}
-		if lane == dedup.LaneFresh {
-			if seq := c.next(&q.waiting, q.cursor+1, c.head, false); seq != 0 {
-				q.cursor = seq
-				return ticket{seq: seq, turn: anyTurn}, 0
-			}
-			q.cursor = c.head
-		}
-	}
-	return ticket{}, wait
-}
-
-// examine returns the ticket's event if it may be leased now. Otherwise it sees
-// to it that the delivery comes up again when it may.
-func (q *queue) examine(r reader, t ticket, request dedup.LeaseRequest) (*dedup.Event, error) {
-	if _, leased := q.leased[t.seq]; leased || !r.store.catalog.admits(&q.waiting, r.store.catalog.classOf(t.seq)) {
-		return nil, nil
-	}
-	e := r.store.recent.get(t.seq)
-	if e == nil {
-		if err := q.readAhead(r, t.seq); err != nil {
-			return nil, err
-		}
-		if e = r.store.recent.get(t.seq); e == nil {
-			return nil, nil
-		}
-	}
-	d := e.Delivery(q.Destination)
-	if d == nil || (t.turn != anyTurn && t.turn != d.Turn) {
-		return nil, nil
-	}
-	if t.turn == anyTurn && d.Lane() != dedup.LaneFresh {
-		q.issue(e.Seq, d)
-		return nil, nil
-	}
-	if !request.Ordered || e.Envelope == "" {
-		return e, nil
-	}
-	blocked, err := q.blocked(r, e)
-	if err != nil || !blocked {
-		return e, err
-	}
-	line, own := q.parked[e.Envelope], place{e.CreatedAt, e.Seq}
-	if i, found := slices.BinarySearchFunc(line, own, place.compare); !found {
-		q.parked[e.Envelope] = slices.Insert(line, i, own)
-	}
-	return nil, nil
-}
-
-// readAhead brings an event into the cache. If the cursor is at it, the next of the backlog come too.
-func (q *queue) readAhead(r reader, seq uint64) error {
-	c, seqs := &r.store.catalog, []uint64{seq}
-	for end := min(c.head, seq+readAheadSeqs); seqs[0] == q.cursor; {
-		if seq = c.next(&q.waiting, seq+1, end, false); seq == 0 {
-			break
-		}
-		seqs = append(seqs, seq)
-	}
-	defer r.walk(len(seqs))()
-	for _, seq := range seqs {
-		e, err := r.shared(seq)
-		if err != nil {
-			return err
-		}
-		if e != nil {
-			r.store.recent.put(e)
-		}
-	}
-	return nil
-}
-
-// blocked reports whether another event of e's envelope is leased, or waits ahead of it.
-func (q *queue) blocked(r reader, e *dedup.Event) (bool, error) {
-	if q.busy[e.Envelope] > 0 {
-		return true, nil
-	}
-	c, own := &r.store.catalog, place{e.CreatedAt, e.Seq}
-	for _, p := range r.named(byEnvelope, e.Envelope) {
-		if p.compare(own) >= 0 || !c.admits(&q.waiting, c.classOf(p.seq)) {
-			continue
-		}
-		if ahead, err := r.shared(p.seq); err != nil || (ahead != nil && ahead.Envelope == e.Envelope) {
-			return err == nil, err
-		}
-	}
-	return false, nil
-}
-
-func (q *queue) issue(seq uint64, d *dedup.Delivery) {
-	t := ticket{seq: seq, turn: d.Turn}
-	if d.Lane() != dedup.LaneFresh {
-		t.due = time.Since(epoch) + d.Wait(time.Now())
-	}
-	heap.Push(&q.lanes[d.Lane()], t)
-}
-
-// unpark lets the first parked delivery of an envelope be examined again.
-func (q *queue) unpark(envelope string) {
-	if line := q.parked[envelope]; len(line) > 0 {
-		heap.Push(&q.lanes[dedup.LaneFresh], ticket{seq: line[0].seq, turn: anyTurn})
-		q.setParked(envelope, line[1:])
-	}
-}
-
-func (q *queue) setParked(envelope string, line []place) {
-	if q.parked[envelope] = line; len(line) == 0 {
-		delete(q.parked, envelope)
-	}
-}
-
-// release ends a lease. The new ticket costs nothing if the delivery is finished.
-func (q *queue) release(seq uint64) {
-	envelope := q.leased[seq].envelope
-	delete(q.leased, seq)
-	if q.busy[envelope]--; q.busy[envelope] == 0 {
-		delete(q.busy, envelope)
-	}
-	heap.Push(&q.lanes[dedup.LaneFresh], ticket{seq: seq, turn: anyTurn})
-	q.unpark(envelope)
-}
-
-// reschedule follows a delivery that entered the queue, moved in it or left it.
-func (q *queue) reschedule(e *dedup.Event, d *dedup.Delivery) {
-	line := q.parked[e.Envelope]
-	if i, found := slices.BinarySearchFunc(line, place{e.CreatedAt, e.Seq}, place.compare); found {
-		q.setParked(e.Envelope, slices.Delete(line, i, i+1))
-	}
-	if d.State != dedup.Pending {
-		q.unpark(e.Envelope)
-	} else if e.Seq <= q.cursor {
-		q.issue(e.Seq, d)
-	}
-}
-
-// tickets is a heap, earliest first.
-type tickets []ticket
-
-func (t tickets) Len() int { return len(t) }
-func (t tickets) Less(i, j int) bool {
-	return cmp.Or(cmp.Compare(t[i].due, t[j].due), cmp.Compare(t[i].seq, t[j].seq)) < 0
-}
-func (t tickets) Swap(i, j int) { t[i], t[j] = t[j], t[i] }
-func (t *tickets) Push(x any)   { *t = append(*t, x.(ticket)) }
-func (t *tickets) Pop() any {
-	last := (*t)[len(*t)-1]
-	*t = (*t)[:len(*t)-1]
-	return last
+	return waiting == 0 && len(q.order.woken) == 0
 }

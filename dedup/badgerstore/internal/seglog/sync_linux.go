@@ -1,4 +1,4 @@
-package badgerstore
+package seglog
 
 import (
 	"os"

@@ -1,0 +1,128 @@
+package badgerstore
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/seglog"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
+)
+
+const (
+	// A disk that is full for less than this many seconds is waited out.
+	fullSeconds = 3
+	// Audits and scrubs rest this many times as long as they work.
+	restFactor = 30
+)
+
+// maintain keeps the index sound, and where there is room for it, until the store closes.
+func (s *Store) maintain() {
+	misplaced := 0
+	audits := auditSchedule{tables: s.index.newestTable(), last: time.Now()} // opening was one
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-s.doubted:
+		case <-ticker.C:
+		}
+		if s.notice(s.log.CheckInPlace()) != nil || s.broken.Load() != nil {
+			return
+		}
+		x := s.index // only this goroutine changes it now
+		misplaced++
+		if x != nil && x.inMemory == s.indexBelongsInMemory(x.inMemory) {
+			misplaced = 0
+		}
+		switch {
+		case x == nil || s.doubt.Load() != nil || misplaced >= fullSeconds:
+			s.replaceIndex()
+		case s.upkeep.TryLock():
+			audits.runIfDue(x, func() { _ = s.audit(s.ctx, func(uint64, digest) {}) }) // a failure sets the doubt
+			s.upkeep.Unlock()
+		}
+	}
+}
+
+// auditSchedule has an audit follow each flush or compaction, as far as time allows, and else once an hour.
+type auditSchedule struct {
+	tables          [2]uint64
+	last, notBefore time.Time
+}
+
+func (a *auditSchedule) runIfDue(x *index, audit func()) {
+	tables, start := x.newestTable(), time.Now()
+	if start.Before(a.notBefore) || (tables == a.tables && start.Sub(a.last) < time.Hour) {
+		return
+	}
+	audit()
+	a.tables, a.last = tables, start
+	a.notBefore = start.Add(restFactor * time.Since(start))
+}
+
+// audit checks the index as it is now, and calls visit for each event. It needs s.upkeep.
+func (s *Store) audit(ctx context.Context, visit func(uint64, digest)) error {
+	s.writing.Lock()
+	unlock := sync.OnceFunc(s.writing.Unlock)
+	defer unlock()
+	if err := s.trouble(); err != nil {
+		return err
+	}
+	want := s.index.state
+	return s.notice(s.index.view(func(v view) error {
+		unlock()
+		got, err := v.audit(ctx, visit)
+		if err == nil && got != want {
+			err = indexError("it has lost its latest entries")
+		}
+		return err
+	}))
+}
+
+// replaceIndex rebuilds the index. Claims and leases stay, and their holders wait, so nothing is sent twice.
+func (s *Store) replaceIndex() {
+	s.notReady.Store(&errRebuilding)
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if old := s.takeIndex(); old != nil {
+		old.discard()
+	}
+	if doubt := s.doubt.Swap(nil); doubt != nil {
+		s.damage.reportIndex(*doubt)
+	}
+	x, err := s.rebuild(s.ctx, s.indexBelongsInMemory(false))
+	if err != nil {
+		s.notReady.Store(new(fmt.Errorf("the store cannot rebuild its index, and will try again: %w", err)))
+		return
+	}
+	s.holds.forgetTickets()
+	s.reading.Lock()
+	s.index = x
+	s.notReady.Store(nil)
+	s.reading.Unlock()
+	s.Log.Info("the store's index is rebuilt")
+	s.changed.Fire()
+}
+
+// scrub reads the whole log at the start and then daily, so that damage is found
+// while the index and the sender can still make it good.
+func (s *Store) scrub() {
+	for {
+		for _, segment := range s.log.Segments() {
+			start := time.Now()
+			_ = s.scan(segment, func(seglog.Entry) error { return nil }) // a disk that cannot be read shows in deliveries
+			if !sleep.For(s.ctx, restFactor*time.Since(start)) {
+				return
+			}
+		}
+		if !sleep.For(s.ctx, 24*time.Hour) {
+			return
+		}
+	}
+}

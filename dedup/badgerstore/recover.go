@@ -1,0 +1,206 @@
+package badgerstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/seglog"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+)
+
+// replayEvents fit in one transaction of the index.
+const replayEvents = 1000
+
+// loadIndex opens the index, or makes a new one if there is any doubt of it, and brings it up to date.
+func (s *Store) loadIndex(ctx context.Context) (*index, error) {
+	if s.free() < floorBytes {
+		return s.rebuild(ctx, s.indexBelongsInMemory(false))
+	}
+	x, err := openIndex(ctx, s.path(indexDir), s.Log)
+	switch {
+	case err != nil && (!errors.Is(err, errIndex) || strings.Contains(err.Error(), "too many open files")):
+		return nil, err
+	case err != nil:
+		s.damage.reportIndex(err)
+	}
+	if x == nil {
+		return s.rebuild(ctx, false)
+	}
+	if s.log.End().Compare(x.state.Applied) < 0 {
+		// The index is all that knows of those events, and they must not be taken for later frames.
+		s.damage.report(lostEvents)
+		err = s.log.Roll(x.state.Applied.Segment)
+	}
+	if err == nil {
+		err = s.replay(ctx, x)
+	}
+	if errors.Is(err, errIndex) {
+		x.discard()
+		s.damage.reportIndex(err)
+		return s.rebuild(ctx, false)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.closeIndex(x))
+	}
+	return x, nil
+}
+
+// rebuild makes a new index from the log.
+func (s *Store) rebuild(ctx context.Context, inMemory bool) (*index, error) {
+	if inMemory {
+		s.Log.Warn("the disk is nearly full, so the index is kept in memory until there is room")
+	} else if err := s.requireFree(floorBytes); err != nil {
+		return nil, err
+	}
+	x, err := createIndex(s.path(indexDir), inMemory, s.Log)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.replay(ctx, x); err != nil {
+		return nil, errors.Join(err, s.closeIndex(x))
+	}
+	return x, nil
+}
+
+// closeIndex keeps the index for the next start, unless there is no room to flush it.
+func (s *Store) closeIndex(x *index) error {
+	if s.writable(x) == nil {
+		return x.close()
+	}
+	x.discard()
+	return nil
+}
+
+// replayer applies the log's entries to an index, some at a time.
+type replayer struct {
+	store *Store
+	index *index
+	steps []step
+	bySeq map[uint64]int
+	wipe  []seglog.Location
+	head  uint64
+	end   seglog.Position
+}
+
+// replay brings x up to the end of the log, and reads the settings. Every
+// segment begins with all of those, but a crash may have torn the last one's.
+func (s *Store) replay(ctx context.Context, x *index) error {
+	r := &replayer{store: s, index: x, bySeq: map[uint64]int{}, end: x.state.Applied}
+	segments := s.log.Segments()
+	for len(segments) > 2 && segments[0].Number < r.end.Segment {
+		segments = segments[1:]
+	}
+	progress := s.newProgress("rebuilding its index")
+	for i, segment := range segments {
+		err := s.scan(segment, func(found seglog.Entry) error {
+			progress((float64(i) + float64(found.End.Offset)/float64(segment.Size)) / float64(len(segments)))
+			return errors.Join(r.add(found), ctx.Err())
+		})
+		if err != nil {
+			return err
+		}
+	}
+	r.end = s.log.End()
+	return r.flush()
+}
+
+// scan visits a segment's entries, and reports its damage.
+func (s *Store) scan(segment seglog.Segment, visit func(seglog.Entry) error) error {
+	damaged, err := s.log.Scan(segment, visit)
+	if len(damaged) > 0 {
+		s.damage.report(fmt.Sprintf("%s has %s, the first at byte %d, and each can cost one event; %s",
+			filepath.Join(logDir, segment.Name()), human.Count(len(damaged), "damaged entry"), damaged[0], findLost))
+		s.damagedSegment.Store(max(s.damagedSegment.Load(), segment.Number))
+	}
+	return err
+}
+
+func (r *replayer) add(found seglog.Entry) error {
+	var logged entry
+	if err := dedup.Decode(found.Record, &logged); err != nil {
+		return err
+	}
+	if logged.Setting != "" {
+		r.store.setSetting(logged)
+	}
+	r.head = max(r.head, logged.Head)
+	if logged.Event == nil || found.End.Compare(r.end) <= 0 {
+		return nil
+	}
+	seq := logged.Event.Seq
+	current, err := r.stepOf(seq)
+	if err != nil {
+		return err
+	}
+	e := logged.merged(current.after.event())
+	if len(found.Vault) > 0 {
+		_ = dedup.Decode(found.Vault, &e.Vault) // if it is wiped, a later entry says why
+	}
+	next := step{current.after, recordAfter(current.after, e, &logged, found.Location)}
+	if next.dropsVault() {
+		r.wipe = append(r.wipe, next.before.Location)
+	}
+	current.after = next.after
+	r.head, r.end = max(r.head, seq), found.End
+	if len(r.steps) < replayEvents {
+		return nil
+	}
+	return r.flush()
+}
+
+// stepOf returns the step of an event in the batch, which it adds if need be.
+func (r *replayer) stepOf(seq uint64) (*step, error) {
+	if i, found := r.bySeq[seq]; found {
+		return &r.steps[i], nil
+	}
+	var stored *record
+	if seq <= r.index.state.Head {
+		err := r.index.view(func(v view) (err error) {
+			stored, err = v.record(seq)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	r.bySeq[seq] = len(r.steps)
+	r.steps = append(r.steps, step{stored, stored})
+	return &r.steps[len(r.steps)-1], nil
+}
+
+func (r *replayer) flush() error {
+	if err := r.store.writable(r.index); err != nil {
+		return err
+	}
+	steps := slices.DeleteFunc(r.steps, func(s step) bool { return s.before == nil && s.after == nil })
+	err := r.store.follow(r.index, steps, r.end, r.head, r.wipe...)
+	r.steps, r.wipe = nil, nil
+	clear(r.bySeq)
+	return err
+}
+
+// newProgress returns a function that tells status and the log how far a long task has come.
+func (s *Store) newProgress(task string) func(done float64) {
+	told, logged := time.Now(), time.Time{}
+	return func(done float64) {
+		if time.Since(told) < time.Second/2 {
+			return
+		}
+		told = time.Now()
+		notReady := fmt.Errorf("the store is %s: %.0f%% done; it resumes by itself", task, 100*done)
+		s.notReady.Store(&notReady)
+		if s.Progress != nil {
+			s.Progress(notReady)
+		}
+		if time.Since(logged) >= 5*time.Second {
+			logged = told
+			s.Log.Warn(notReady.Error())
+		}
+	}
+}
