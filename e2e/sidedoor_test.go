@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -42,6 +43,13 @@ func TestSideDoorsAreShut(t *testing.T) {
 		{name: "a rewrite by the client", site: hook() + "@to header X-To *\nrewrite @to {header.X-To}\n" + a.proxy(), forged: "/x", header: "X-To: " + hookPath},
 		{name: "the app's own path", site: hook() + "rewrite " + hookPath + " /internal\n" + a.proxy(), forged: "/internal"},
 		{name: "a script's query", site: hook() + "rewrite " + hookPath + " /index.php?r=hook\n" + a.proxy(), forged: "/index.php?r=hook"},
+		{name: "a script's name before the path", site: hook() + "rewrite /index.php\n" + a.proxy(), forged: "/index.php" + hookPath},
+		{name: "a * in the middle", site: "@hook path /*/bona-fide\n" + pathless("@hook") + a.proxy(), forged: "/tenant//Bona-Fide/"},
+		{name: "a way out of an exception", site: "@other path /hooks/other/*\n" + block("handle @other", a.proxy()) +
+			block("handle /hooks/*", pathless(""), a.proxy()) + a.proxy(), forged: "/hooks/other/..;/bona-fide"},
+		{name: "a rewrite to below the hook", site: pathless("/hooks/*") + "rewrite /old " + hookPath + "\n" + a.proxy(), forged: "/old"},
+		{name: "a handle for the hook's aliases", site: block("handle "+hookPath, pathless(""), a.proxy()) +
+			block("handle "+hookPath+"/*", a.proxy()) + a.proxy(), forged: hookPath + "/"},
 		{name: "a deliver URL", site: hook("deliver app http://"+a.address+"/internal") + byName, forged: "/internal"},
 		{name: "a deliver route", site: hook(block("deliver app", block("route", "rewrite /internal", a.proxy()))) + a.proxy(), forged: "/internal"},
 		{name: "handle_errors", site: hook() + "error /broken 500\n" + a.proxy() + block("handle_errors", "rewrite "+hookPath, a.proxy()), forged: "/broken"},
@@ -81,6 +89,29 @@ func TestAnotherUpstreamIsNoSideDoor(t *testing.T) {
 	equal(t, "requests at the other app", len(other.seen("a")), 1)
 }
 
+func TestTheHooksNeighboursStayOpen(t *testing.T) {
+	t.Parallel()
+	a := startApp(t, "sender")
+	n := start(t, "", "respond 404")
+	guarded := pathless("@hook") + a.proxy()
+	for i, c := range []struct{ site, neighbour string }{
+		{"@hook path /hooks/*-fide\n" + guarded, "/hooks/stripe"},
+		{"@hook path /*/bona-fide\n" + guarded, "/hooks/bona-fide-settings"},
+		{block("@hook", "path /hooks/*", "not path /hooks/stripe") + guarded, "/hooks/stripe"},
+		{"@hook `path('/hooks/*') && !path('/health')`\n" + guarded, "/health"},
+		{"@hook `{path}.startsWith('/hooks/') && {path} != '/hooks/stripe'`\n" + guarded, "/hooks/stripe"},
+		{block("handle /hooks/stripe/*", a.proxy()) + block("handle /hooks/*", pathless(""), a.proxy()), "/hooks/stripe/live"},
+		{hook("deliver app http://"+a.address+"/webhooks") + block("handle /webhooks/stripe", a.proxy()), "/webhooks/stripe"},
+	} {
+		n.reload("", c.site)
+		id := fmt.Sprint("evt_", i)
+		n.try(webhook{id: id})
+		a.await(id, 1)
+		equal(t, c.site+"a forgery", n.rawStatus("POST", hookPath), http.StatusBadRequest)
+		equal(t, c.site+c.neighbour, n.try(webhook{id: "neighbour", target: c.neighbour}).status, http.StatusNoContent)
+	}
+}
+
 func TestUnreachableGuardsFailTheLoad(t *testing.T) {
 	t.Parallel()
 	a, second := startApp(t, "sender"), rig.FreeAddress()
@@ -101,8 +132,12 @@ func TestUnreachableGuardsFailTheLoad(t *testing.T) {
 	}
 	n.expect("204 delivered", webhook{id: "a"})
 
+	here, err := os.Getwd()
+	must(t, err)
 	for _, site := range []string{
 		pathless("") + a.proxy(),
+		block("route", "respond 103", hook(), a.proxy()),
+		"@maintenance file sidedoor_test.go {\nroot " + here + "\n}\n" + block("route", "respond @maintenance 503", hook(), a.proxy()),
 		hook() + "@bot header User-Agent *bot*\nrewrite @bot /prerender\n" + a.proxy(),
 		pathless("") + a.proxy() + otherSite(second) + block("handle /api/*", a.proxy()),
 		block("handle_path /hooks/*", pathless("/bona-fide"), a.proxy()),

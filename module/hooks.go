@@ -20,6 +20,10 @@ type hook struct {
 	upstream string
 	// paths covers the hook as the app sees it.
 	paths ingress.Guard
+	// ending is what follows a "*" in the middle of its path; zero if nothing does.
+	ending ingress.Guard
+	// exceptions are the patterns below its path that the config sets apart for something else.
+	exceptions []string
 	// anywhere is true if that is every path of the app.
 	anywhere bool
 	// unsure is true if the sender's requests may never go there.
@@ -29,11 +33,26 @@ type hook struct {
 }
 
 func (h hook) covers(path, query string) bool {
-	return h.paths.Covers(path) && strings.Contains(query, h.query)
+	if !h.paths.Covers(path) || !strings.Contains(query, h.query) {
+		return false
+	}
+	if h.ending != (ingress.Guard{}) {
+		return h.ending.OccursIn(path)
+	}
+	return !h.excepts(path)
+}
+
+func (h hook) excepts(path string) bool {
+	return slices.ContainsFunc(h.exceptions, func(pattern string) bool {
+		stem, wild := strings.CutSuffix(pattern, "*")
+		named := path == stem || (wild && strings.HasPrefix(path, stem))
+		return named && h.paths.Encloses(stem) && plainPath(&url.URL{Path: path})
+	})
 }
 
 func (h hook) sameAs(other hook) bool {
-	return h.paths == other.paths && h.query == other.query && h.unsure == other.unsure
+	return h.paths == other.paths && h.ending == other.ending && h.query == other.query && h.unsure == other.unsure &&
+		slices.Equal(h.exceptions, other.exceptions)
 }
 
 // findHooks follows a sender's requests to the apps, and returns the hooks of
@@ -64,6 +83,7 @@ func (s site) hooks(l *layout) (hooks []hook, err error) {
 	}
 	paths := s.publicPaths()
 	reached := false
+	exceptions := s.exceptions(l)
 	for _, to := range s.targets(slices.Concat(paths, s.rewrittenPaths(l))...) {
 		p := probeServer(s.server, to)
 		if !slices.ContainsFunc(p.guards, func(v guardVisit) bool { return v.handler.endpoint == s.handler.endpoint && v.covered }) {
@@ -78,10 +98,10 @@ func (s site) hooks(l *layout) (hooks []hook, err error) {
 			if a.guard == nil {
 				continue
 			}
-			hooks = append(hooks, s.hooksAt(a)...)
+			hooks = append(hooks, s.hooksAt(a, exceptions)...)
 			if isScript(a.path) {
 				a.path = to.path
-				hooks = append(hooks, s.hooksAt(a)...)
+				hooks = append(hooks, s.hooksAt(a, exceptions)...)
 			}
 		}
 	}
@@ -141,6 +161,33 @@ func (s site) rewrittenPaths(l *layout) (paths []string) {
 	return paths
 }
 
+// exceptions returns, as an app sees them, the paths that the site names and sends
+// on unguarded. Another sender's hook may lie below ours: /hooks/stripe in /hooks/*.
+func (s site) exceptions(l *layout) (patterns []string) {
+	for _, named := range l.named {
+		if !s.sharesSite(named.place) {
+			continue
+		}
+		for _, to := range s.targets(sample(named.pattern)) {
+			p := probeServer(s.server, to)
+			if slices.ContainsFunc(p.guards, func(v guardVisit) bool { return v.covered }) {
+				continue
+			}
+			for _, a := range p.arrivals {
+				if isScript(a.path) {
+					patterns = append(patterns, named.pattern)
+				}
+				// A path that is rewritten to another may be an alias of the hook.
+				if strings.HasSuffix(to.path, a.path) {
+					patterns = append(patterns, strings.ReplaceAll(a.path, anyName, "*"))
+				}
+			}
+		}
+	}
+	slices.Sort(patterns)
+	return slices.Compact(patterns)
+}
+
 // sample returns a path that a pattern matches.
 func sample(pattern string) string {
 	unescaped, err := url.PathUnescape(pattern)
@@ -169,10 +216,16 @@ func (s site) inboxArrivals(to target) (arrivals []arrival) {
 	return arrivals
 }
 
-func (s site) hooksAt(a arrival) (hooks []hook) {
-	path, _, wild := strings.Cut(a.path, anyName)
-	h := hook{endpoint: s.handler.endpoint, paths: ingress.GuardOf(path, wild), unsure: a.unsure}
-	atRoot := strings.Trim(path, "/") == ""
+func (s site) hooksAt(a arrival, exceptions []string) (hooks []hook) {
+	path, rest, wild := strings.Cut(a.path, anyName)
+	h := hook{endpoint: s.handler.endpoint, paths: ingress.GuardOf(path, wild), exceptions: exceptions, unsure: a.unsure}
+	literals := strings.Split(rest, anyName)
+	for i, literal := range literals {
+		if strings.Trim(literal, "/") != "" {
+			h.ending = ingress.GuardOf(literal, i < len(literals)-1)
+		}
+	}
+	atRoot := strings.Trim(path, "/") == "" && h.ending == ingress.Guard{}
 	if atRoot || isScript(path) {
 		h.query, _, _ = strings.Cut(a.query, anyName) // as in /index.php?route=webhook
 	}

@@ -32,12 +32,19 @@ type placed[T any] struct {
 	handler T
 }
 
+// namedPath is a public path, or a pattern, that a matcher takes or leaves out.
+type namedPath struct {
+	place
+	pattern string
+}
+
 // layout lists the provisioned handlers of a config that matter to the gateway.
 type layout struct {
 	guards     []placed[*Handler]
 	inspectors []placed[*Inspector]
 	proxies    []placed[*reverseproxy.Handler]
 	rewrites   []placed[*rewrite.Rewrite]
+	named      []namedPath
 
 	invoking []string
 }
@@ -62,11 +69,24 @@ func (l *layout) readAside(routes caddyhttp.RouteList, at place) {
 func (l *layout) readRoutes(routes caddyhttp.RouteList, at place) {
 	for _, route := range routes {
 		inside := at.under(route.MatcherSets)
+		l.readNamedPaths(route.MatcherSets, at)
 		for _, handler := range route.Handlers {
 			inside = l.readHandler(handler, inside)
 		}
 		if len(route.MatcherSets) == 0 {
 			at.prefix = inside.prefix // every request that goes on has been through it
+		}
+	}
+}
+
+func (l *layout) readNamedPaths(sets []caddyhttp.MatcherSet, at place) {
+	at.paths = nil
+	for _, pattern := range at.under(sets).paths {
+		l.named = append(l.named, namedPath{at, pattern})
+	}
+	for _, matcher := range slices.Concat(sets...) {
+		if not, ok := matcher.(*caddyhttp.MatchNot); ok {
+			l.readNamedPaths(not.MatcherSets, at)
 		}
 	}
 }

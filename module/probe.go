@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -162,7 +164,11 @@ func (p *probe) followHandler(handler caddyhttp.MiddlewareHandler, c course) []c
 		return p.followInvoke(h, c)
 	case *caddyhttp.VarsMiddleware, *maphandler.Handler:
 		_ = h.ServeHTTP(nil, p.request, unanswered) // they only set what placeholders give
-	case *caddyhttp.StaticResponse, *caddyhttp.StaticError:
+	case *caddyhttp.StaticResponse:
+		if h.StatusCode != "103" { // Early Hints precede the answer
+			return nil
+		}
+	case *caddyhttp.StaticError:
 		return nil
 	}
 	return []course{c}
@@ -174,7 +180,8 @@ func (p *probe) followInvoke(invoke *caddyhttp.Invoke, c course) []course {
 		return nil
 	}
 	outer, names := p.via, p.invoking
-	p.via, p.invoking = invoke, append(names, invoke.Name)
+	p.via = invoke
+	p.invoking = append(p.invoking, invoke.Name)
 	defer func() { p.via, p.invoking = outer, names }()
 	return p.followRoutes(caddyhttp.RouteList{*route}, c)
 }
@@ -221,13 +228,34 @@ func (p *probe) match(matcher any) likelihood {
 	switch m := matcher.(type) {
 	case *caddyhttp.MatchNot:
 		return always - p.matchAny(m.MatcherSets)
-	case *caddyhttp.MatchHost, *caddyhttp.MatchPath, *caddyhttp.MatchPathRE, *caddyhttp.MatchMethod, *fileserver.MatchFile:
-		matched, err := m.(caddyhttp.RequestMatcherWithError).MatchWithError(p.request)
-		if matched && err == nil {
-			return always
+	case *caddyhttp.MatchHost, *caddyhttp.MatchPath, *caddyhttp.MatchPathRE, *caddyhttp.MatchMethod:
+		return p.evaluate(m.(caddyhttp.RequestMatcherWithError))
+	case *fileserver.MatchFile:
+		if isFlagFile(m) {
+			return min(maybe, p.evaluate(m))
 		}
-		return never
-	default:
-		return maybe
+		return p.evaluate(m)
+	case *caddyhttp.MatchExpression:
+		if urlOnly.MatchString(m.Expr) {
+			return p.evaluate(m)
+		}
 	}
+	return maybe
 }
+
+func (p *probe) evaluate(matcher caddyhttp.RequestMatcherWithError) likelihood {
+	matched, err := matcher.MatchWithError(p.request)
+	if matched && err == nil {
+		return always
+	}
+	return never
+}
+
+// isFlagFile reports whether a matcher asks for a fixed file, such as one that is there during maintenance.
+func isFlagFile(m *fileserver.MatchFile) bool {
+	return len(m.TryFiles) > 0 && !strings.Contains(strings.Join(m.TryFiles, ""), "{http.")
+}
+
+// urlOnly matches a CEL expression that asks about nothing but the host, path and method.
+var urlOnly = regexp.MustCompile(`^('[^'{]*'|"[^"{]*"|\{http\.request\.(uri\.path|host|method)\}|` +
+	`\b(path|path_regexp|host|method|in|startsWith|endsWith|contains|matches)\b|[\s!=&|()[\],.])*$`)

@@ -85,10 +85,10 @@ func (c *checkpoint) bypassed(r *http.Request) *endpoint {
 	if voucherOf(r) != nil {
 		return nil
 	}
-	path, query := r.URL.Path, r.URL.RawQuery
+	paths := routedPaths(r)
 	for _, upstream := range upstreamsOf(c.proxy, r) {
 		for _, h := range c.hooks[upstream] {
-			if h.covers(path, query) || (isScript(path) && h.covers(originalURL(r).Path, query)) {
+			if slices.ContainsFunc(paths, func(path string) bool { return h.covers(path, r.URL.RawQuery) }) {
 				return h.endpoint
 			}
 		}

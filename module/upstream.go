@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"regexp"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
@@ -58,6 +59,18 @@ func upstreamName(dial string) string {
 // isScript reports whether a path names a PHP script. One script often takes
 // every request of an app, which then routes by the path that the client sent.
 func isScript(path string) bool { return strings.HasSuffix(path, ".php") }
+
+var scriptInPath = regexp.MustCompile(`(?i)/[^/]*\.php/`)
+
+// routedPaths returns the paths that an app may route r by. Laravel, Symfony and
+// WordPress take /index.php/hook for /hook.
+func routedPaths(r *http.Request) []string {
+	path := r.URL.Path
+	if isScript(path) {
+		path = originalURL(r).Path
+	}
+	return []string{r.URL.Path, path, scriptInPath.ReplaceAllString(path, "/")}
+}
 
 // isForwardAuth recognises the proxy that the forward_auth directive adapts to.
 func isForwardAuth(proxy *reverseproxy.Handler) bool {

@@ -44,16 +44,36 @@ func (g Guard) Overlaps(other Guard) bool {
 
 // Covers reports whether a request's decoded path is guarded. Caddy matches a
 // cleaned path and forwards the raw one, so every reading of it counts.
-func (g Guard) Covers(requestPath string) bool {
+func (g Guard) Covers(requestPath string) bool { return anyReading(requestPath, g.continuedBy) }
+
+// OccursIn is [Guard.Covers] for a guarded path that may have anything before it.
+func (g Guard) OccursIn(requestPath string) bool {
+	return anyReading(requestPath, func(lowerPath string) bool {
+		for i := range len(lowerPath) {
+			if g.continuedBy(lowerPath[i:]) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// Encloses reports whether a path goes on from the guarded one with a name of its own.
+func (g Guard) Encloses(requestPath string) bool {
+	rest, found := strings.CutPrefix(strings.ToLower(requestPath), g.base+"/")
+	return found && rest != ""
+}
+
+func anyReading(requestPath string, matches func(lowerPath string) bool) bool {
 	raw := strings.ToLower(requestPath)
-	if g.continuedBy(raw) || g.continuedBy(path.Clean(raw)) {
+	if matches(raw) || matches(path.Clean(raw)) {
 		return true
 	}
 	if !strings.ContainsAny(raw, `\;`) && !strings.Contains(raw, "//") {
 		return false
 	}
 	plain := "/" + strings.Join(segments(raw), "/")
-	return g.continuedBy(plain) || g.continuedBy(path.Clean(plain))
+	return matches(plain) || matches(path.Clean(plain))
 }
 
 func (g Guard) continuedBy(lowerPath string) bool {
