@@ -107,6 +107,20 @@ func TestRetryAfterHoldsTheDestination(t *testing.T) {
 	}
 }
 
+func TestALongRetryAfterIsShown(t *testing.T) {
+	t.Parallel()
+	a := startApp(t, "sender")
+	a.set(func(w http.ResponseWriter, _ *request) int {
+		w.Header().Set("Retry-After", "600")
+		return http.StatusTooManyRequests
+	})
+	n := start(t, "", hook(a.deliver("app")))
+	n.accept("a")
+	eventually(t, "the wait is in status", func() bool { return strings.Contains(n.cli("status"), "throttled") })
+	contains(t, "the warnings", n.warnings(), "default/app sent Retry-After")
+	contains(t, "a replay, which must not sit out the wait", n.cli("replay a"), "sent Retry-After")
+}
+
 func TestConcurrentCopiesOfADeliveredEvent(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		a := startApp(t, "sender")

@@ -10,18 +10,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
@@ -62,18 +61,6 @@ type ServiceError struct {
 	Message string
 	// RetryAfter is the wait that it asked for, if any.
 	RetryAfter time.Duration
-}
-
-func retryAfter(value string) time.Duration {
-	seconds, err := strconv.ParseUint(value, 10, 64)
-	if err == nil {
-		return time.Duration(min(seconds, math.MaxInt32)) * time.Second
-	}
-	at, err := http.ParseTime(value)
-	if err != nil {
-		return 0
-	}
-	return max(0, time.Until(at))
 }
 
 func (e *ServiceError) Error() string {
@@ -119,7 +106,7 @@ func (c *Client) Call(ctx context.Context, method string, body []byte, query url
 	message = strings.ReplaceAll(string(HideSecrets([]byte(message))), c.key, "[API key]")
 	return nil, &ServiceError{
 		Code: response.StatusCode, Status: response.Status, Message: fmt.Sprintf("%.1000s", message),
-		RetryAfter: retryAfter(response.Header.Get("Retry-After")),
+		RetryAfter: human.RetryAfter(response.Header, time.Now()),
 	}
 }
 

@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 )
 
 const (
@@ -98,14 +98,7 @@ func (a Answer) NeverConnected() bool {
 }
 
 func (a Answer) retryAfter(now time.Time) time.Duration {
-	value := a.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 64); err == nil {
-		return time.Duration(min(seconds, uint64(maxRetryAfter/time.Second))) * time.Second
-	}
-	if at, err := http.ParseTime(value); err == nil {
-		return min(at.Sub(now), maxRetryAfter)
-	}
-	return 0
+	return min(human.RetryAfter(a.Header, now), maxRetryAfter)
 }
 
 // String says in a few words what happened.

@@ -63,14 +63,23 @@ func (s *Scheduler) DownSince(queue dedup.Queue) (since time.Time) {
 	return since
 }
 
-// ThrottledFor returns how much longer this node holds a destination back for its Retry-After.
-func (s *Scheduler) ThrottledFor(d *Destination) time.Duration {
+// ThrottledUntil returns when this node ends the wait that a destination's Retry-After asked for; zero if there is none.
+func (s *Scheduler) ThrottledUntil(queue dedup.Queue) time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if w := s.workers[d.Queue]; w != nil {
-		return w.throttle.remaining(d.Address, time.Now())
+	w := s.workers[queue]
+	if w == nil {
+		return time.Time{}
 	}
-	return 0
+	d, now := w.destination.Load(), time.Now()
+	if d == nil {
+		return time.Time{}
+	}
+	wait := w.throttle.remaining(d.Address, now)
+	if wait == 0 {
+		return time.Time{}
+	}
+	return now.Add(wait)
 }
 
 // Stop starts no more attempts, and waits for those in flight until ctx ends.

@@ -213,8 +213,15 @@ func (w *replayWatch) obstacle(ctx context.Context, queue dedup.Queue) string {
 	if pause, _ := w.ledger.Pause(ctx, queue); pause.Paused() {
 		return "the destination is paused"
 	}
+	s, _ := w.gateway.current()
+	if s == nil {
+		return ""
+	}
+	if until := s.scheduler.ThrottledUntil(queue); time.Until(until) > longThrottle {
+		return "the destination sent Retry-After, and gets nothing until " + moment(until)
+	}
 	// It may have just come back, which the next probes will show.
-	if s, _ := w.gateway.current(); s != nil && !s.scheduler.DownSince(queue).IsZero() && time.Since(w.round.Time()) > 3*time.Second {
+	if !s.scheduler.DownSince(queue).IsZero() && time.Since(w.round.Time()) > 3*time.Second {
 		return destinationDown
 	}
 	return ""

@@ -52,13 +52,15 @@ type DestinationStatus struct {
 	Name    string `json:"name"`
 	Address string `json:"address,omitempty"`
 	// Removed is true if only its backlog is left.
-	Removed       bool      `json:"removed,omitempty"`
-	Paused        bool      `json:"paused"`
-	DownSince     time.Time `json:"down_since,omitzero"`
-	Pending       int       `json:"pending"`
-	Failed        int       `json:"failed"`
-	Delivered     int       `json:"delivered"`
-	OldestWaiting time.Time `json:"oldest_waiting,omitzero"`
+	Removed   bool      `json:"removed,omitempty"`
+	Paused    bool      `json:"paused"`
+	DownSince time.Time `json:"down_since,omitzero"`
+	// ThrottledUntil is the end of the wait that its Retry-After asked for.
+	ThrottledUntil time.Time `json:"throttled_until,omitzero"`
+	Pending        int       `json:"pending"`
+	Failed         int       `json:"failed"`
+	Delivered      int       `json:"delivered"`
+	OldestWaiting  time.Time `json:"oldest_waiting,omitzero"`
 	// Attempts and Successes are of the last hour.
 	Attempts  int `json:"attempts_last_hour"`
 	Successes int `json:"successes_last_hour"`
@@ -73,6 +75,8 @@ func (d *DestinationStatus) Condition() string {
 		return "paused"
 	case !d.DownSince.IsZero():
 		return "down"
+	case !d.ThrottledUntil.IsZero():
+		return "throttled"
 	default:
 		return "up"
 	}
@@ -213,6 +217,7 @@ func (s *Status) count(counts []dedup.Count) (damaged int) {
 func (s *session) describeQueue(ctx context.Context, queue dedup.Queue, d *DestinationStatus) error {
 	pause, err := s.ledger.Pause(ctx, queue)
 	d.Paused, d.DownSince = pause.Paused(), s.scheduler.DownSince(queue)
+	d.ThrottledUntil = s.scheduler.ThrottledUntil(queue)
 	if err != nil || d.Pending == 0 {
 		return err
 	}

@@ -17,6 +17,9 @@ import (
 // expiryNotice is how long before a secret's end the app's dependence on it is pointed out.
 const expiryNotice = 48 * time.Hour
 
+// longThrottle keeps an ordinary rate limit from failing status --check.
+const longThrottle = time.Minute
+
 func (s *Status) warn(format string, args ...any) {
 	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
 }
@@ -52,6 +55,9 @@ func (s *Status) warnOfDestinations(now time.Time) {
 				s.warn("%s is paused, with %s waiting. Resume with: caddy bonafide resume %s", name, waiting, name)
 			case !d.DownSince.IsZero():
 				s.warn("%s has been down for %s, with %s waiting.", name, human.Duration(now.Sub(d.DownSince)), waiting)
+			}
+			if d.ThrottledUntil.Sub(now) > longThrottle {
+				s.warn("%s sent Retry-After, so it gets nothing until %s.", name, moment(d.ThrottledUntil))
 			}
 			if d.Failed > 0 {
 				s.warn("%s has %s. Try again with: caddy bonafide replay --endpoint %s --state failed",
