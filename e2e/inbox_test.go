@@ -53,7 +53,7 @@ func TestInboxRetriesGivesUpAndRevives(t *testing.T) {
 		first, second := a.await("patient", 1), a.await("patient", 2)
 		equal(t, "Retry-After is honoured", second.at.Sub(first.at) >= 3*time.Second, true)
 		equal(t, "the request", fmt.Sprint(second.verified, second.Host, second.RequestURI, second.Header["Content-Type"]),
-			fmt.Sprint(true, n.Address, hookPath+"?q=1", []string{"application/json"}))
+			fmt.Sprint(true, n.Address, hookPath+"/alias?q=1", []string{"application/json"}))
 		attempts := n.awaitState("doomed", "failed").Deliveries[0].Attempts
 		equal(t, "what was recorded", attempts[0].Location+" "+attempts[1].Response, "http://"+other.address+"/elsewhere the app's complaint")
 		n.awaitState("operator", "failed")
