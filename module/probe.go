@@ -165,7 +165,7 @@ func (p *probe) followHandler(handler caddyhttp.MiddlewareHandler, c course) []c
 	case *caddyhttp.VarsMiddleware, *maphandler.Handler:
 		_ = h.ServeHTTP(nil, p.request, unanswered) // they only set what placeholders give
 	case *caddyhttp.StaticResponse:
-		if h.StatusCode != "103" { // Early Hints precede the answer
+		if h.StatusCode.Int() != http.StatusEarlyHints { // which only precedes the answer
 			return nil
 		}
 	case *caddyhttp.StaticError:
