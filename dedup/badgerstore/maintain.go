@@ -116,7 +116,7 @@ func (s *Store) scrub() {
 	for {
 		for _, segment := range s.log.Segments() {
 			start := time.Now()
-			_ = s.scan(segment, func(seglog.Entry) error { return nil }) // a disk that cannot be read shows in deliveries
+			s.scrubSegment(segment)
 			if !sleep.For(s.ctx, restFactor*time.Since(start)) {
 				return
 			}
@@ -125,4 +125,18 @@ func (s *Store) scrub() {
 			return
 		}
 	}
+}
+
+func (s *Store) scrubSegment(segment seglog.Segment) {
+	var vaults []int64
+	damaged, err := s.log.Scan(segment, func(found seglog.Entry) error {
+		if s.log.VaultDamaged(found) {
+			vaults = append(vaults, found.Location.At.Offset)
+		}
+		return nil
+	})
+	if err != nil {
+		s.damage.report(fmt.Sprintf("its log cannot be read (%v); check the disk", err))
+	}
+	s.reportSegment(segment, append(damaged, vaults...))
 }

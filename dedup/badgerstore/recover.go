@@ -98,27 +98,27 @@ func (s *Store) replay(ctx context.Context, x *index) error {
 	}
 	progress := s.newProgress("rebuilding its index")
 	for i, segment := range segments {
-		err := s.scan(segment, func(found seglog.Entry) error {
+		damaged, err := s.log.Scan(segment, func(found seglog.Entry) error {
 			progress((float64(i) + float64(found.End.Offset)/float64(segment.Size)) / float64(len(segments)))
 			return errors.Join(r.add(found), ctx.Err())
 		})
 		if err != nil {
 			return err
 		}
+		s.reportSegment(segment, damaged)
 	}
 	r.end = s.log.End()
 	return r.flush()
 }
 
-// scan visits a segment's entries, and reports its damage.
-func (s *Store) scan(segment seglog.Segment, visit func(seglog.Entry) error) error {
-	damaged, err := s.log.Scan(segment, visit)
-	if len(damaged) > 0 {
-		s.damage.report(fmt.Sprintf("%s has %s, the first at byte %d, and each can cost one event; %s",
-			filepath.Join(logDir, segment.Name()), human.Count(len(damaged), "damaged entry"), damaged[0], findLost))
-		s.damagedSegment.Store(max(s.damagedSegment.Load(), segment.Number))
+// reportSegment reports damage at some offsets, if there are any, and has the next reclaim write the events there again.
+func (s *Store) reportSegment(segment seglog.Segment, offsets []int64) {
+	if len(offsets) == 0 {
+		return
 	}
-	return err
+	s.damage.report(fmt.Sprintf("%s has %s, the first at byte %d, and each can cost one event; %s",
+		filepath.Join(logDir, segment.Name()), human.Count(len(offsets), "damaged entry"), slices.Min(offsets), findLost))
+	s.damagedSegment.Store(max(s.damagedSegment.Load(), segment.Number))
 }
 
 func (r *replayer) add(found seglog.Entry) error {

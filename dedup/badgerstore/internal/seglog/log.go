@@ -188,6 +188,18 @@ func (l *Log) Read(at Position, size int) ([]byte, error) {
 	return data, err
 }
 
+// VaultDamaged reports whether an entry's vault is neither sound nor wiped. One
+// that a crash left half wiped counts, so ask only after wiping that again.
+func (l *Log) VaultDamaged(e Entry) bool {
+	if e.vaultOK || wiped(e.Vault) {
+		return false
+	}
+	now, _ := l.Read(e.Location.At, e.Location.VaultBytes) // the scan may have crossed a wipe
+	return bytes.Equal(now, e.Vault)
+}
+
+func wiped(vault []byte) bool { return len(bytes.Trim(vault, "\x00")) == 0 }
+
 // Wipe overwrites vaults with zeros, durably.
 func (l *Log) Wipe(locations []Location) error {
 	written := map[*segment]bool{}
@@ -201,7 +213,7 @@ func (l *Log) Wipe(locations []Location) error {
 		}
 		s := l.find(location.At.Segment)
 		written[s] = true // zeros that a killed process left may not be durable yet
-		if len(bytes.Trim(vault, "\x00")) == 0 {
+		if wiped(vault) {
 			continue
 		}
 		clear(vault)
@@ -223,6 +235,8 @@ type Entry struct {
 	Location Location
 	// End is the position after it.
 	End Position
+
+	vaultOK bool
 }
 
 // Scan visits the frames of a segment whose records are sound, and returns the
@@ -241,7 +255,7 @@ func (l *Log) Scan(s Segment, visit func(Entry) error) (damaged []int64, err err
 			continue
 		}
 		end := Position{Segment: s.Number, Offset: found.start.Offset + found.size}
-		if err := visit(Entry{Frame: found.Frame, Location: found.locate(found.start), End: end}); err != nil {
+		if err := visit(Entry{Frame: found.Frame, Location: found.locate(found.start), End: end, vaultOK: found.vaultOK}); err != nil {
 			return damaged, err
 		}
 	}
