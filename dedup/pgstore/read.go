@@ -2,224 +2,216 @@ package pgstore
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
+	"encoding/hex"
 	"fmt"
-	"math"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 )
 
-// eventColumns are what a row needs of bonafide_events e.
-const eventColumns = `e.seq, e.record,
-	(SELECT vault FROM bonafide_payloads p WHERE p.seq = e.seq),
-	(SELECT class FROM bonafide_classes c WHERE c.id = e.class)`
-
-// row is an event as it is scanned.
-type row struct {
-	seq                  uint64
-	record, vault, class []byte
-}
-
-func (r *row) targets(more ...any) []any {
-	return append([]any{&r.seq, &r.record, &r.vault, &r.class}, more...)
-}
-
-// event decodes the row, or stands in for it if it is damaged.
-func (r *row) event() (*dedup.Event, error) {
-	e := new(dedup.Event)
-	if dedup.Decode(r.record, e) != nil {
-		var class dedup.Class
-		err := dedup.Decode(r.class, &class)
-		return class.StandIn(r.seq), err
-	}
-	if r.vault != nil {
-		_ = dedup.Decode(r.vault, &e.Vault) // a damaged vault shows when the payload fails to open
-	}
-	return e, nil
-}
-
-// classID numbers an encoded class the same way on every node.
-func classID(encoded []byte) int64 {
-	sum := sha256.Sum256(encoded)
-	return int64(binary.BigEndian.Uint64(sum[:]))
-}
-
-// decodeClasses returns nil for nil, and if any is damaged.
-func decodeClasses(encoded [][]byte) []dedup.Class {
-	if encoded == nil {
-		return nil
-	}
-	classes := make([]dedup.Class, len(encoded))
-	for i := range encoded {
-		if dedup.Decode(encoded[i], &classes[i]) != nil {
-			return nil
-		}
-	}
-	return classes
-}
-
-// Census implements [dedup.Store].
-func (s *Store) Census(ctx context.Context) (counts []dedup.Count, head uint64, err error) {
-	var statements pgx.Batch
-	statements.Queue(`SELECT seq FROM bonafide_head`).QueryRow(func(row pgx.Row) error { return row.Scan(&head) })
-	eachClass(&statements, func(_ int64, count dedup.Count) { counts = append(counts, count) })
-	err = s.send(ctx, &statements)
-	return counts, head, err
-}
-
-func eachClass(statements *pgx.Batch, visit func(id int64, count dedup.Count)) {
-	var (
-		id     int64
-		class  []byte
-		events int
-	)
-	each(statements.Queue(`SELECT id, class, events FROM bonafide_classes WHERE events > 0`), func() error {
-		count := dedup.Count{Events: events}
-		err := dedup.Decode(class, &count.Class)
-		visit(id, count)
-		return err
-	}, &id, &class, &events)
-}
-
 // List implements [dedup.Store].
-func (s *Store) List(ctx context.Context, q dedup.Query) (events []*dedup.Event, err error) {
-	err = s.call(ctx, func(ctx context.Context, conn *pgxpool.Conn) error {
-		var (
-			first, second pgx.Batch
-			classes       []int64 // nil for all
-			r             row
-		)
-		if q.Class != nil {
-			// One snapshot, or an event that changes class in between would be missed.
-			first.Queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-			admitted, all := []int64{}, true
-			eachClass(&first, func(id int64, count dedup.Count) {
-				if q.Class(&count.Class) {
-					admitted = append(admitted, id)
-				} else {
-					all = false
-				}
-			})
-			if err := conn.SendBatch(ctx, &first).Close(); err != nil {
-				return err
-			}
-			if !all {
-				classes = admitted
-			}
-		}
-		if classes == nil || len(classes) > 0 {
-			sql, args := listSQL(q, classes)
-			each(second.Queue(sql, args...), func() error {
-				e, err := r.event()
-				events = append(events, e)
-				return err
-			}, r.targets()...)
-		}
-		if q.Class != nil {
-			second.Queue("COMMIT")
-		}
-		return conn.SendBatch(ctx, &second).Close()
+func (s *Store) List(ctx context.Context, query dedup.Query) ([]*dedup.Event, error) {
+	where, err := s.filter(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	order := ` ORDER BY seq`
+	if query.NewestFirst {
+		order += ` DESC`
+	}
+	page := `SELECT * FROM bonafide_events e WHERE ` + where.String() + order + ` LIMIT ` + where.arg(query.Limit)
+	var events []*dedup.Event
+	err = s.send(ctx, searchTimeout, func(statements *pgx.Batch) {
+		events = nil
+		statement := statements.Queue(`SELECT `+eventColumns+` FROM (`+page+`) e`+order, where.args...)
+		eachEvent(statement, func(e *dedup.Event) { events = append(events, e) })
 	})
 	return events, err
 }
 
-// listSQL picks the index by hand, from the most selective condition. The
-// planner would often walk the primary key and hope to meet enough matches.
-func listSQL(q dedup.Query, classes []int64) (sql string, args []any) {
-	arg := func(value any) string {
-		args = append(args, value)
-		return fmt.Sprintf("$%d", len(args))
+// conditions is a WHERE clause on bonafide_events e, with its arguments.
+type conditions struct {
+	terms []string
+	args  []any
+}
+
+// arg adds an argument, and returns its placeholder.
+func (c *conditions) arg(value any) string {
+	c.args = append(c.args, value)
+	return "$" + strconv.Itoa(len(c.args))
+}
+
+// and adds a term, with a %s for each of values.
+func (c *conditions) and(term string, values ...any) {
+	placeholders := make([]any, len(values))
+	for i, value := range values {
+		placeholders[i] = c.arg(value)
 	}
-	if q.Before == 0 {
-		q.Before = math.MaxInt64
+	c.terms = append(c.terms, fmt.Sprintf(term, placeholders...))
+}
+
+func (c *conditions) String() string {
+	if len(c.terms) == 0 {
+		return "true"
 	}
-	after, before := arg(q.After)+"::bigint", arg(q.Before)+"::bigint"
-	var where []string
+	return strings.Join(c.terms, " AND ")
+}
+
+// filter is [dedup.Query.Matches] in SQL.
+func (s *Store) filter(ctx context.Context, q dedup.Query) (*conditions, error) {
+	where := new(conditions)
+	if len(q.Types) > 0 {
+		types, err := s.storedTypes(ctx, q.Types)
+		if err != nil {
+			return nil, err
+		}
+		where.and(`e.type = ANY(%s)`, types)
+	}
+	where.names(q)
+	where.progress(q)
+	where.bounds(q)
+	return where, nil
+}
+
+func (c *conditions) names(q dedup.Query) {
+	if len(q.Seqs) > 0 {
+		c.and(`e.seq = ANY(%s)`, q.Seqs)
+	}
+	if len(q.IDs) > 0 {
+		c.and(`e.id = ANY(%s)`, escapeAll(q.IDs))
+	}
+	if q.Endpoint != "" {
+		c.and(`e.endpoint = %s`, escape(q.Endpoint))
+	}
+	if q.Envelope != "" {
+		c.and(`e.envelope = %s`, escape(q.Envelope))
+	}
+	if q.SoleSigner != "" {
+		c.and(`e.signed_by = %s`, []string{escape(q.SoleSigner)})
+	}
+	if len(q.Indexes) > 0 {
+		hashes := make([]string, len(q.Indexes))
+		for i, index := range q.Indexes {
+			hashes[i] = hex.EncodeToString(index)
+		}
+		c.and(`e.seq IN (SELECT seq FROM bonafide_payloads WHERE external_id_hash = ANY(%s))`, hashes)
+	}
+}
+
+func (c *conditions) progress(q dedup.Query) {
+	if q.Finished {
+		c.and(`e.state NOT IN ('pending', 'failed')`)
+	}
+	if q.Unfinished {
+		c.and(`e.state IN ('pending', 'failed')`)
+	}
+	if len(q.Payloads) > 0 {
+		names := make([]string, len(q.Payloads))
+		for i, state := range q.Payloads {
+			names[i] = state.String()
+		}
+		c.and(`e.payload = ANY(%s)`, names)
+	}
+	if q.Destination != "" {
+		c.and(`e.seq IN (SELECT seq FROM bonafide_deliveries WHERE destination = %s)`, escape(q.Destination))
+	}
+	if len(q.States) > 0 {
+		c.states(q)
+	}
+}
+
+// states adds that one of the query's states selects the event.
+func (c *conditions) states(q dedup.Query) {
+	var ofEvent, ofDelivery []dedup.State
+	for _, state := range q.States {
+		// An event is pending exactly if one of its deliveries is.
+		if state == dedup.Erased || (q.Destination == "" && (state == dedup.Ignored || state == dedup.Pending)) {
+			ofEvent = append(ofEvent, state)
+		} else {
+			ofDelivery = append(ofDelivery, state)
+		}
+	}
+	var either []string
+	if len(ofEvent) > 0 {
+		either = append(either, `e.state `+c.among(ofEvent))
+	}
+	if len(ofDelivery) > 0 {
+		deliveries := `SELECT seq FROM bonafide_deliveries WHERE state ` + c.among(ofDelivery)
+		if q.Endpoint != "" {
+			deliveries += ` AND endpoint = ` + c.arg(escape(q.Endpoint))
+		}
+		if q.Destination != "" {
+			deliveries += ` AND destination = ` + c.arg(escape(q.Destination))
+		}
+		term := `e.state <> 'erased' AND e.seq IN (` + deliveries + `)`
+		if !slices.Contains(ofDelivery, dedup.Delivered) {
+			// The planner takes them to be spread evenly, and would walk through all that came before the first.
+			term += ` AND e.seq >= (` + deliveries + ` ORDER BY seq LIMIT 1)`
+		}
+		either = append(either, term)
+	}
+	c.and(`(` + strings.Join(either, ` OR `) + `)`)
+}
+
+// among compares with a single state by =, since only then does an index give its rows in order of seq.
+func (c *conditions) among(states []dedup.State) string {
+	if len(states) == 1 {
+		return `= ` + c.arg(escape(string(states[0])))
+	}
+	return `= ANY(` + c.arg(escapeAll(states)) + `)`
+}
+
+func (c *conditions) bounds(q dedup.Query) {
 	if q.Since != 0 {
-		where = append(where, "e.received_at + 0 >= "+arg(q.Since))
+		c.and(`e.received_at >= %s`, instant(q.Since))
 	}
 	if q.Until != 0 {
-		where = append(where, "e.received_at + 0 < "+arg(q.Until))
+		c.and(`(e.received_at < %s OR e.received_at IS NULL)`, instant(q.Until))
 	}
-	if q.CreatedAfter != 0 {
-		where = append(where, "e.created_at > "+arg(q.CreatedAfter))
+	if q.After != 0 {
+		c.and(`e.seq > %s`, q.After)
 	}
-	after, before = narrowByTime(q, after, before, arg)
-	order := " ORDER BY seq"
-	if q.NewestFirst {
-		order += " DESC"
+	if q.Before != 0 {
+		c.and(`e.seq < %s`, q.Before)
 	}
-	order += " LIMIT " + arg(q.Limit)
-	within := func(seq string) string {
-		return strings.Join(append([]string{seq + " > " + after, seq + " < " + before}, where...), " AND ")
-	}
+}
 
-	pointed := len(q.Seqs) > 0 || len(q.IDs) > 0 || q.Envelope != ""
-	if classes != nil && (pointed || q.Indexes != nil) {
-		where = append(where, "e.class + 0 = ANY("+arg(classes)+"::bigint[])")
-	}
-	var from string
-	switch {
-	case pointed:
-		var keys []string
-		if len(q.Seqs) > 0 {
-			keys = append(keys, "seq = ANY("+arg(q.Seqs)+")")
-		}
-		if len(q.IDs) > 0 {
-			ids := make([][]byte, len(q.IDs))
-			for i, id := range q.IDs {
-				ids[i] = []byte(id)
+// This steps through the index from each type to the next.
+const typesSQL = `WITH RECURSIVE types (type) AS (
+		SELECT min(type) FROM bonafide_events
+		UNION ALL
+		SELECT (SELECT min(type) FROM bonafide_events WHERE type > types.type) FROM types WHERE type IS NOT NULL)
+	SELECT type FROM types WHERE type IS NOT NULL`
+
+// storedTypes returns the types that patterns select, escaped. SQL has no patterns of quite their meaning.
+func (s *Store) storedTypes(ctx context.Context, patterns event.Patterns) ([]string, error) {
+	selected := []string{}
+	err := s.send(ctx, searchTimeout, func(statements *pgx.Batch) {
+		var stored string
+		each(statements.Queue(typesSQL), func() {
+			if patterns.Match(unescape(stored)) {
+				selected = append(selected, stored)
 			}
-			keys = append(keys, "id = ANY("+arg(ids)+")")
-		}
-		if q.Envelope != "" {
-			keys = append(keys, "envelope = "+arg([]byte(q.Envelope)))
-		}
-		if q.Indexes != nil {
-			where = append(where, "(SELECT external FROM bonafide_payloads p WHERE p.seq = e.seq) = ANY("+arg(q.Indexes)+")")
-		}
-		from = "(SELECT * FROM bonafide_events WHERE " + strings.Join(keys, " AND ") + " OFFSET 0) e WHERE " + within("seq")
-	case q.Indexes != nil:
-		from = "unnest(" + arg(q.Indexes) + "::bytea[]) x (hash), LATERAL (SELECT p.seq, e.record, e.class FROM bonafide_payloads p, " +
-			"LATERAL (SELECT * FROM bonafide_events WHERE seq = p.seq OFFSET 0) e WHERE p.external = x.hash AND " + within("p.seq") + order + ") e"
-	case classes != nil:
-		from = "unnest(" + arg(classes) + "::bigint[]) k (id), LATERAL (SELECT * FROM bonafide_events e WHERE class = k.id AND " + within("seq") + order + ") e"
-	default:
-		from = "bonafide_events e WHERE " + within("seq")
-	}
-	return "SELECT " + eventColumns + " FROM (SELECT e.seq, e.record, e.class FROM " + from + order + ") e" + order, args
+		}, &stored)
+	})
+	return selected, err
 }
 
-// narrowByTime tightens the bounds on seq from those on time, through bonafide_spans.
-func narrowByTime(q dedup.Query, after, before string, arg func(any) string) (string, string) {
-	if q.Since != 0 {
-		after = fmt.Sprintf("greatest(%s, coalesce((SELECT min(span) * %d - 1 FROM bonafide_spans WHERE latest >= %s), %s))",
-			after, spanSeqs, arg(q.Since), before)
-	}
-	if q.Until != 0 {
-		before = fmt.Sprintf("least(%s, coalesce((SELECT (max(span) + 1) * %d FROM bonafide_spans WHERE earliest < %s), 0))",
-			before, spanSeqs, arg(q.Until))
-	}
-	return after, before
-}
+const payloadsSQL = `SELECT (SELECT payload FROM bonafide_payloads WHERE seq = wanted.seq)
+	FROM unnest($1::bigint[]) WITH ORDINALITY wanted (seq, position) ORDER BY position`
 
 // Payloads implements [dedup.Store].
 func (s *Store) Payloads(ctx context.Context, seqs ...uint64) ([][]byte, error) {
-	var (
-		statements pgx.Batch
-		position   int
-		payload    []byte
-	)
-	payloads := make([][]byte, len(seqs))
-	each(statements.Queue(`SELECT position, payload FROM unnest($1::bigint[]) WITH ORDINALITY u (seq, position) JOIN bonafide_payloads USING (seq)`, seqs),
-		func() error {
-			payloads[position-1] = payload
-			return nil
-		}, &position, &payload)
-	return payloads, s.send(ctx, &statements)
+	var payloads [][]byte
+	err := s.send(ctx, callTimeout, func(statements *pgx.Batch) {
+		payloads = nil
+		var payload []byte
+		each(statements.Queue(payloadsSQL, seqs), func() { payloads = append(payloads, payload) }, &payload)
+	})
+	return payloads, err
 }

@@ -2,108 +2,104 @@ package pgstore
 
 import (
 	"context"
+	_ "embed"
+	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-const spanSeqs = 1024
+// formatVersion is that of schema.sql. A change to the tables needs a new one, and an upgrade.
+const formatVersion = 2
 
-// migrations[n] takes the schema from version n to n+1. Add to the list, and
-// never change an entry. Text from senders is bytea, since it may hold a NUL.
-var migrations = []string{`
-CREATE TABLE bonafide_head (seq bigint NOT NULL);
-INSERT INTO bonafide_head VALUES (0);
+//go:embed schema.sql
+var schemaSQL string
 
-CREATE TABLE bonafide_classes (
-	id     bigint PRIMARY KEY,
-	class  bytea  NOT NULL,
-	events bigint NOT NULL
-) WITH (fillfactor = 20);
+const (
+	// An upgrade takes as long as the tables are large.
+	migrationTimeout  = 24 * time.Hour
+	migrationPatience = 30 * time.Second
 
-CREATE TABLE bonafide_events (
-	seq         bigint PRIMARY KEY,
-	id          bytea  NOT NULL,
-	endpoint    text   COLLATE "C" NOT NULL,
-	class       bigint NOT NULL,
-	received_at bigint NOT NULL,
-	created_at  bigint NOT NULL,
-	envelope    bytea,
-	record      bytea  NOT NULL,
-	UNIQUE (id, endpoint)
-);
-CREATE INDEX ON bonafide_events (class, seq);
-CREATE INDEX ON bonafide_events (envelope) WHERE envelope IS NOT NULL;
+	// Tables that are further along the search path are upgraded where they are.
+	useOwnSchemaSQL = `SELECT set_config('search_path', relnamespace::regnamespace::text, true)
+		FROM pg_class WHERE oid = to_regclass('bonafide_versions')`
 
--- When each run of spanSeqs events was received: an index by time that no change of state touches.
-CREATE TABLE bonafide_spans (span bigint PRIMARY KEY, earliest bigint NOT NULL, latest bigint NOT NULL) WITH (fillfactor = 50);
+	// Nodes of format 1 take this same lock for each write.
+	lockSchemaSQL = `SELECT pg_advisory_xact_lock(hashtextextended('bonafide ' || current_schema(), 0))`
 
-CREATE TABLE bonafide_payloads (
-	seq      bigint PRIMARY KEY,
-	external bytea,
-	vault    bytea NOT NULL,
-	payload  bytea NOT NULL
-) WITH (toast_tuple_target = 8160);
-ALTER TABLE bonafide_payloads ALTER payload SET STORAGE EXTERNAL;
-CREATE INDEX ON bonafide_payloads (external, seq) WHERE external IS NOT NULL;
+	// This reads pg_class as of the statement. to_regclass may answer from a cache that is older than the lock.
+	hasTablesSQL = `SELECT EXISTS (SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE relname = 'bonafide_versions' AND nspname = ANY(current_schemas(false)))`
+)
 
-CREATE SEQUENCE bonafide_tokens;
+// migrate brings the tables up to date, in one transaction. If they are, it only reads.
+func (s *Store) migrate(ctx context.Context) error {
+	var version int
+	err := s.call(ctx, callTimeout, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		version, err = storedVersion(ctx, conn)
+		return err
+	})
+	if code(err) == codeNoPrivilege {
+		return fmt.Errorf("%w: %w", err, errNoPrivilege)
+	}
+	if err != nil || version == formatVersion {
+		return err
+	}
+	err = s.call(ctx, migrationTimeout, migrateAlone)
+	switch code(err) {
+	case codeNoPrivilege:
+		return fmt.Errorf("%w; to create or upgrade the tables, connect once as a role that owns them and may CREATE in their schema", err)
+	case codeNoSchema:
+		return fmt.Errorf("%w; create the schema that search_path names, and grant the role USAGE on it", err)
+	default:
+		return err
+	}
+}
 
-CREATE TABLE bonafide_queue (
-	seq         bigint      NOT NULL,
-	queue       text        COLLATE "C" NOT NULL,
-	lane        smallint    NOT NULL,
-	due         timestamptz NOT NULL,
-	envelope    bytea,
-	created_at  bigint      NOT NULL,
-	PRIMARY KEY (seq, queue)
-) WITH (autovacuum_vacuum_scale_factor = 0.02);
-CREATE INDEX ON bonafide_queue (queue, lane, due, seq);
-CREATE INDEX ON bonafide_queue (envelope, created_at, seq) WHERE envelope IS NOT NULL;
+// storedVersion returns zero if there are no tables.
+func storedVersion(ctx context.Context, conn *pgx.Conn) (version int, err error) {
+	var hasTables bool
+	err = roundTrip(ctx, conn, func(statements *pgx.Batch) { scan(statements.Queue(hasTablesSQL), &hasTables) })
+	if err != nil || !hasTables {
+		return 0, err
+	}
+	err = roundTrip(ctx, conn, func(statements *pgx.Batch) {
+		scan(statements.Queue(`SELECT coalesce(max(version), 0) FROM bonafide_versions`), &version)
+	})
+	if err != nil {
+		return 0, err
+	}
+	return version, dedup.CheckFormat("the database", version, formatVersion)
+}
 
--- Apart from the queue, since a delivery that is discarded or replayed in flight is still in flight.
-CREATE TABLE bonafide_leases (
-	seq         bigint      NOT NULL,
-	queue       text        COLLATE "C" NOT NULL,
-	envelope    bytea,
-	token       bigint      NOT NULL,
-	lease_until timestamptz NOT NULL,
-	PRIMARY KEY (seq, queue)
-);
-CREATE INDEX ON bonafide_leases (envelope) WHERE envelope IS NOT NULL;
-
-CREATE TABLE bonafide_claims (
-	id          bytea       NOT NULL,
-	endpoint    text        COLLATE "C" NOT NULL,
-	token       bigint      NOT NULL,
-	lease_until timestamptz NOT NULL,
-	PRIMARY KEY (id, endpoint)
-);
-
-CREATE TABLE bonafide_settings (name text COLLATE "C" PRIMARY KEY, value bytea NOT NULL);
-`}
-
-// migrate brings the schema up to date. Nodes that start together take turns.
-func migrate(ctx context.Context, tx pgx.Tx) error {
-	_, err := tx.Exec(ctx, lockWrites+`; CREATE TABLE IF NOT EXISTS bonafide_versions (version int PRIMARY KEY)`)
+// migrateAlone waits its turn among the nodes that start together, and does what is then left to do.
+func migrateAlone(ctx context.Context, conn *pgx.Conn) error {
+	err := roundTrip(ctx, conn, func(statements *pgx.Batch) {
+		begin(statements, migrationPatience, true)
+		statements.Queue(`SET LOCAL statement_timeout = 0`)
+		statements.Queue(useOwnSchemaSQL)
+		statements.Queue(lockSchemaSQL)
+	})
 	if err != nil {
 		return err
 	}
-	var version int
-	if err := tx.QueryRow(ctx, `SELECT coalesce(max(version), 0) FROM bonafide_versions`).Scan(&version); err != nil {
+	version, err := storedVersion(ctx, conn)
+	if err != nil {
 		return err
 	}
-	if err := dedup.CheckFormat("the database", version, len(migrations)); err != nil {
+	switch version {
+	case 0:
+		_, err = conn.Exec(ctx, `CREATE TABLE IF NOT EXISTS bonafide_versions (version integer PRIMARY KEY);`+schemaSQL)
+	case 1:
+		err = upgradeFormat1(ctx, conn)
+	}
+	if err != nil {
 		return err
 	}
-	for ; version < len(migrations); version++ {
-		if _, err := tx.Exec(ctx, migrations[version]); err != nil {
-			return err
-		}
-		if _, err := tx.Exec(ctx, `INSERT INTO bonafide_versions VALUES ($1)`, version+1); err != nil {
-			return err
-		}
-	}
-	return nil
+	return roundTrip(ctx, conn, func(statements *pgx.Batch) {
+		statements.Queue(`INSERT INTO bonafide_versions VALUES ($1) ON CONFLICT DO NOTHING`, formatVersion)
+		statements.Queue(`COMMIT`)
+	})
 }

@@ -1,7 +1,9 @@
 package pgstore
 
 import (
-	"context"
+	"encoding/hex"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -9,201 +11,175 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-// Apply implements [dedup.Store].
-func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
-	return s.writes.Do(changes...)
+const (
+	insertEventsSQL = `INSERT INTO bonafide_events (seq, endpoint, id, type, envelope, envelope_status, test_mode, size, signed_by,
+			created_at, received_at, touched_at, duplicates, state, payload, key_id)
+		SELECT unnest($1::bigint[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[]), unnest($5::text[]), unnest($6::text[]),
+			unnest($7::boolean[]), unnest($8::bigint[]), unnest($9::text[])::text[],
+			unnest($10::timestamptz[]), unnest($11::timestamptz[]), unnest($12::timestamptz[]),
+			unnest($13::bigint[]), unnest($14::text[]), unnest($15::text[]), unnest($16::text[])`
+
+	updateEventsSQL = insertEventsSQL + `
+		ON CONFLICT (seq) DO UPDATE SET endpoint = excluded.endpoint, id = excluded.id, type = excluded.type,
+			envelope = excluded.envelope, envelope_status = excluded.envelope_status, test_mode = excluded.test_mode,
+			size = excluded.size, signed_by = excluded.signed_by, created_at = excluded.created_at,
+			received_at = excluded.received_at, touched_at = excluded.touched_at, duplicates = excluded.duplicates,
+			state = excluded.state, payload = excluded.payload, key_id = excluded.key_id`
+
+	forgetEventsSQL = `WITH gone AS (DELETE FROM bonafide_events WHERE seq = ANY($1) RETURNING seq)
+		INSERT INTO bonafide_forgotten SELECT max(seq) FROM gone`
+
+	putDeliveriesSQL = `INSERT INTO bonafide_deliveries (seq, destination, endpoint, position, state, reached, replay, turn, since, retry_at, failures, tries)
+		SELECT unnest($1::bigint[]), unnest($2::text[]), unnest($3::text[]), unnest($4::integer[]), unnest($5::text[]),
+			unnest($6::boolean[]), unnest($7::boolean[]), unnest($8::bigint[]), unnest($9::timestamptz[]), unnest($10::timestamptz[]),
+			unnest($11::bigint[]), unnest($12::bigint[])
+		ON CONFLICT (seq, destination) DO UPDATE SET position = excluded.position, state = excluded.state,
+			reached = excluded.reached, replay = excluded.replay, turn = excluded.turn, since = excluded.since,
+			retry_at = excluded.retry_at, failures = excluded.failures, tries = excluded.tries`
+
+	deleteDeliveriesSQL = `DELETE FROM bonafide_deliveries
+		WHERE seq = ANY($1) AND (seq, destination) IN (SELECT * FROM unnest($1::bigint[], $2::text[]))`
+
+	insertAttemptsSQL = `INSERT INTO bonafide_attempts (seq, destination, number, started_at, nanoseconds, status, error, replay, response)
+		SELECT unnest($1::bigint[]), unnest($2::text[]), unnest($3::bigint[]), unnest($4::timestamptz[]), unnest($5::bigint[]),
+			nullif(unnest($6::integer[]), 0), unnest($7::text[]), unnest($8::boolean[]), unnest($9::bytea[])`
+
+	deleteAttemptsSQL = `DELETE FROM bonafide_attempts
+		WHERE seq = ANY($1) AND (seq, destination, number) IN (SELECT * FROM unnest($1::bigint[], $2::text[], $3::bigint[]))`
+)
+
+// records gathers the rows that a batch changes in bonafide_events, bonafide_deliveries and bonafide_attempts.
+type records struct {
+	newEvents, changedEvents, goneEvents arrays
+	putDeliveries, goneDeliveries        arrays
+	newAttempts, goneAttempts            arrays
 }
 
-func (s *Store) commit(changes []*dedup.Change) error {
-	var head uint64
-	held, stored := map[uint64]bool{}, storedEvents{bySeq: map[uint64]*dedup.Event{}, byKey: map[dedup.Key]*dedup.Event{}}
-	return s.write(s.ctx, func(read *pgx.Batch) {
-		read.Queue(`SELECT seq FROM bonafide_head`).QueryRow(func(row pgx.Row) error { return row.Scan(&head) })
-		releaseHolds(read, changes, held)
-		stored.load(read, changes)
-	}, func(write *pgx.Batch) error {
-		for _, change := range changes {
-			change.HoldLost = change.Hold.Token != 0 && !held[change.Hold.Token]
-		}
-		oldHead := head
-		writes, err := dedup.Plan(changes, &head, stored.of)
-		if head != oldHead {
-			write.Queue(`UPDATE bonafide_head SET seq = $1`, head)
-		}
-		writeEvents(write, writes)
-		writePayloads(write, writes)
-		writeQueue(write, writes)
-		return err
-	})
-}
-
-// columns builds the arrays of a statement that unnests them, so that one
-// statement serves a whole batch.
-type columns []column
-
-type column interface {
-	add(value any)
-	values() any
-	len() int
-}
-
-type array[T any] struct{ items []T }
-
-func (a *array[T]) add(value any) { a.items = append(a.items, value.(T)) }
-func (a *array[T]) values() any   { return a.items }
-func (a *array[T]) len() int      { return len(a.items) }
-
-func numbers() column { return new(array[int64]) }
-func blobs() column   { return new(array[[]byte]) }
-func texts() column   { return new(array[string]) }
-
-func (c columns) add(values ...any) {
-	for i, value := range values {
-		c[i].add(value)
-	}
-}
-
-// queue adds sql to a batch, unless there are no rows for it.
-func (c columns) queue(statements *pgx.Batch, sql string) *pgx.QueuedQuery {
-	if c[0].len() == 0 {
-		return new(pgx.QueuedQuery)
-	}
-	args := make([]any, len(c))
-	for i := range c {
-		args[i] = c[i].values()
-	}
-	return statements.Queue(sql, args...)
-}
-
-type storedEvents struct {
-	bySeq map[uint64]*dedup.Event
-	byKey map[dedup.Key]*dedup.Event
-}
-
-func (s storedEvents) load(statements *pgx.Batch, changes []*dedup.Change) {
-	seqs, keys := columns{numbers()}, columns{blobs(), texts()}
-	for _, change := range changes {
-		if change.Seq != 0 {
-			seqs.add(int64(change.Seq))
-		} else {
-			keys.add([]byte(change.Key.ID), change.Key.Endpoint)
-		}
-	}
-	var r row
-	each(seqs.queue(statements, `SELECT `+eventColumns+` FROM bonafide_events e WHERE seq = ANY($1)`), func() (err error) {
-		s.bySeq[r.seq], err = r.event()
-		return err
-	}, r.targets()...)
-	loadByKey(statements, keys, s.byKey)
-}
-
-func loadByKey(statements *pgx.Batch, keys columns, into map[dedup.Key]*dedup.Event) {
-	var (
-		r        row
-		id       []byte
-		endpoint string
-	)
-	each(keys.queue(statements, `SELECT `+eventColumns+`, e.id, e.endpoint FROM unnest($1::bytea[], $2::text[]) u (id, endpoint),
-		LATERAL (SELECT * FROM bonafide_events WHERE id = u.id AND endpoint = u.endpoint OFFSET 0) e`), func() (err error) {
-		into[dedup.Key{Endpoint: endpoint, ID: string(id)}], err = r.event()
-		return err
-	}, r.targets(&id, &endpoint)...)
-}
-
-func (s storedEvents) of(change *dedup.Change) (*dedup.Event, error) {
-	if change.Seq != 0 {
-		return s.bySeq[change.Seq], nil
-	}
-	return s.byKey[change.Key], nil
-}
-
-func orNull(text string) []byte {
-	if text == "" {
-		return nil
-	}
-	return []byte(text)
-}
-
-func writeEvents(statements *pgx.Batch, writes []*dedup.Write) {
-	added := columns{numbers(), blobs(), texts(), numbers(), numbers(), numbers(), blobs(), blobs()}
-	changed := columns{numbers(), numbers(), numbers(), blobs(), blobs()}
-	removed, spans := columns{numbers()}, columns{numbers(), numbers()}
-	tally := map[string]int64{}
-	count := func(e *dedup.Event, sign int64) int64 {
-		class := e.Class()
-		encoded := dedup.Encode(&class)
-		tally[string(encoded)] += sign
-		return classID(encoded)
-	}
+func writeRecords(statements *pgx.Batch, writes []*dedup.Write) {
+	var r records
 	for _, write := range writes {
-		e, seq := write.After, int64(write.Event().Seq)
-		if write.Before != nil {
-			count(write.Before, -1)
-		}
 		switch {
-		case e == nil:
-			removed.add(seq)
+		case write.Event() == nil:
+		case write.After == nil:
+			r.goneEvents.add(write.Before.Seq)
+			r.addDeliveries(write.Before, new(dedup.Event))
 		case write.Before == nil:
-			added.add(seq, []byte(e.ID), e.Endpoint, count(e, +1), int64(e.ReceivedAt), int64(e.CreatedAt), orNull(e.Envelope), dedup.Encode(e))
-			spans.add(seq/spanSeqs, int64(e.ReceivedAt))
+			r.newEvents.add(eventRow(write.After)...)
+			r.addDeliveries(new(dedup.Event), write.After)
 		default:
-			changed.add(seq, count(e, +1), int64(e.CreatedAt), orNull(e.Envelope), dedup.Encode(e))
+			r.changedEvents.add(eventRow(write.After)...)
+			r.addDeliveries(write.Before, write.After)
 		}
 	}
-	classes := columns{numbers(), blobs(), numbers()}
-	for encoded, change := range tally {
-		if change != 0 {
-			classes.add(classID([]byte(encoded)), []byte(encoded), change)
-		}
-	}
-	removed.queue(statements, `DELETE FROM bonafide_events WHERE seq = ANY($1)`)
-	added.queue(statements, `INSERT INTO bonafide_events SELECT * FROM
-		unnest($1::bigint[], $2::bytea[], $3::text[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bytea[], $8::bytea[])`)
-	changed.queue(statements, `UPDATE bonafide_events e SET class = u.class, created_at = u.created_at, envelope = u.envelope, record = u.record
-		FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bytea[], $5::bytea[]) u (seq, class, created_at, envelope, record) WHERE e.seq = u.seq`)
-	spans.queue(statements, `INSERT INTO bonafide_spans AS s SELECT span, min(at), max(at) FROM unnest($1::bigint[], $2::bigint[]) u (span, at) GROUP BY span
-		ON CONFLICT (span) DO UPDATE SET earliest = least(s.earliest, excluded.earliest), latest = greatest(s.latest, excluded.latest)`)
-	classes.queue(statements, `INSERT INTO bonafide_classes AS c SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bigint[])
-		ON CONFLICT (id) DO UPDATE SET events = c.events + excluded.events`)
+	r.goneEvents.queue(statements, forgetEventsSQL)
+	r.newEvents.queue(statements, insertEventsSQL)
+	r.changedEvents.queue(statements, updateEventsSQL)
+	r.goneDeliveries.queue(statements, deleteDeliveriesSQL)
+	r.putDeliveries.queue(statements, putDeliveriesSQL)
+	r.goneAttempts.queue(statements, deleteAttemptsSQL)
+	r.newAttempts.queue(statements, insertAttemptsSQL)
 }
+
+func eventRow(e *dedup.Event) []any {
+	return []any{
+		e.Seq, escape(e.Endpoint), escape(e.ID), escape(e.Type), optional(e.Envelope), optional(e.EnvelopeStatus),
+		e.TestMode, e.Size, arrayLiteral(e.SignedBy), instant(e.CreatedAt), instant(e.ReceivedAt), instant(e.TouchedAt),
+		e.Duplicates, string(e.State()), e.Payload.String(), optional(e.KeyID),
+	}
+}
+
+// addDeliveries adds what differs between the deliveries of two records of an event.
+func (r *records) addDeliveries(before, after *dedup.Event) {
+	for _, old := range before.Deliveries {
+		if after.Delivery(old.Destination) == nil {
+			r.goneDeliveries.add(before.Seq, escape(old.Destination))
+			r.addAttempts(before.Seq, old.Destination, old.Attempts, nil)
+		}
+	}
+	for position, d := range after.Deliveries {
+		if position < len(before.Deliveries) && reflect.DeepEqual(d, before.Deliveries[position]) {
+			continue
+		}
+		r.putDeliveries.add(after.Seq, escape(d.Destination), escape(after.Endpoint), position, string(d.State),
+			d.Reached, d.Replay, d.Turn, instant(d.Since), instant(d.Due), d.Failures, d.Tries)
+		var oldAttempts []dedup.Attempt
+		if old := before.Delivery(d.Destination); old != nil {
+			oldAttempts = old.Attempts
+		}
+		r.addAttempts(after.Seq, d.Destination, oldAttempts, d.Attempts)
+	}
+}
+
+func (r *records) addAttempts(seq uint64, destination string, before, after []dedup.Attempt) {
+	for _, a := range before {
+		if !hasAttempt(after, a) {
+			r.goneAttempts.add(seq, escape(destination), a.Number)
+		}
+	}
+	for _, a := range after {
+		if !hasAttempt(before, a) {
+			r.newAttempts.add(seq, escape(destination), a.Number, instant(a.At), a.Duration.Nanoseconds(), a.Status, optional(a.Error), a.Replay, a.Response)
+		}
+	}
+}
+
+func hasAttempt(attempts []dedup.Attempt, attempt dedup.Attempt) bool {
+	return slices.ContainsFunc(attempts, func(a dedup.Attempt) bool { return reflect.DeepEqual(a, attempt) })
+}
+
+const insertPayloadsSQL = `INSERT INTO bonafide_payloads (seq, external_id_hash, vault, payload)
+	SELECT unnest($1::bigint[]), unnest($2::text[]), unnest($3::bytea[]), unnest($4::bytea[])`
 
 func writePayloads(statements *pgx.Batch, writes []*dedup.Write) {
-	gone, fresh := columns{numbers()}, columns{numbers(), blobs(), blobs(), blobs()}
+	var gone, fresh arrays
 	for _, write := range writes {
-		seq := int64(write.Event().Seq)
-		added := write.NewVault()
-		if write.Before != nil && (added != nil || write.After == nil || write.After.Vault.Sealed == nil) {
-			gone.add(seq)
+		vault := write.NewVault()
+		if write.Before != nil && (vault != nil || write.After == nil || write.After.Vault.Sealed == nil) {
+			gone.add(write.Before.Seq)
 		}
-		if added != nil {
-			fresh.add(seq, added.Index, dedup.Encode(added), write.Payload)
+		if vault == nil {
+			continue
 		}
+		payload := write.Payload
+		if payload == nil { // a backup's copy of a damaged event
+			payload = []byte{}
+		}
+		fresh.add(write.After.Seq, optional(hex.EncodeToString(vault.Index)), vault.Sealed, payload)
 	}
 	gone.queue(statements, `DELETE FROM bonafide_payloads WHERE seq = ANY($1)`)
-	fresh.queue(statements, `INSERT INTO bonafide_payloads SELECT seq, external, vault, coalesce(payload, '')
-		FROM unnest($1::bigint[], $2::bytea[], $3::bytea[], $4::bytea[]) u (seq, external, vault, payload)`)
+	fresh.queue(statements, insertPayloadsSQL)
 }
 
-func writeQueue(statements *pgx.Batch, writes []*dedup.Write) {
-	gone, waiting := columns{numbers(), texts()}, columns{numbers(), texts(), numbers(), numbers(), blobs(), numbers()}
-	now, advanced := time.Now(), columns{texts(), blobs()}
+const (
+	dequeueSQL = `DELETE FROM bonafide_backlog
+		WHERE seq = ANY($1) AND (seq, destination) IN (SELECT * FROM unnest($1::bigint[], $2::text[]))`
+
+	// This follows dequeueSQL, which waits for any node that is parking a delivery behind one of these.
+	unparkBehindSQL = `UPDATE bonafide_backlog SET behind = NULL
+		WHERE endpoint = ANY($1) AND destination = ANY($2) AND behind = ANY($3)`
+
+	enqueueSQL = `INSERT INTO bonafide_backlog (seq, destination, endpoint, lane, due_at, envelope, created_at)
+		SELECT unnest($1::bigint[]), unnest($2::text[]), unnest($3::text[]), unnest($4::smallint[]),
+			now() + unnest($5::interval[]), unnest($6::text[]), unnest($7::timestamptz[])`
+)
+
+func writeBacklog(statements *pgx.Batch, writes []*dedup.Write) {
+	var gone, leaders, waiting arrays
+	now := time.Now()
 	for _, write := range writes {
 		write.Rescheduled(func(d *dedup.Delivery) {
 			e := write.After
-			queue := dedup.Queue{Endpoint: e.Endpoint, Destination: d.Destination}.String()
+			endpoint, destination := escape(e.Endpoint), escape(d.Destination)
 			if write.Before != nil {
-				gone.add(int64(e.Seq), queue)
-			}
-			if d.State != dedup.Pending && e.Envelope != "" {
-				advanced.add(queue, []byte(e.Envelope))
+				gone.add(e.Seq, destination)
+				leaders.add(endpoint, destination, e.Seq)
 			}
 			if d.State == dedup.Pending {
-				waiting.add(int64(e.Seq), queue, int64(d.Lane()), d.Wait(now).Microseconds(), orNull(e.Envelope), int64(e.CreatedAt))
+				waiting.add(e.Seq, destination, endpoint, int(d.Lane()), d.Wait(now), optional(e.Envelope), e.CreatedAt.Time())
 			}
 		})
 	}
-	gone.queue(statements, `DELETE FROM bonafide_queue q USING unnest($1::bigint[], $2::text[]) u (seq, queue) WHERE q.seq = u.seq AND q.queue || '' = u.queue`)
-	waiting.queue(statements, `INSERT INTO bonafide_queue SELECT seq, queue, lane, now() + wait * interval '1 microsecond', envelope, created_at
-		FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[], $5::bytea[], $6::bigint[]) u (seq, queue, lane, wait, envelope, created_at)`)
-	advanced.queue(statements, unparkSQL)
+	gone.queue(statements, dequeueSQL)
+	leaders.queue(statements, unparkBehindSQL)
+	waiting.queue(statements, enqueueSQL)
 }

@@ -1,0 +1,158 @@
+package pgstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+)
+
+// Apply implements [dedup.Store].
+func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
+	return s.writes.Do(changes...)
+}
+
+// commit makes a batch in one transaction of two round trips: lock and read, then write.
+func (s *Store) commit(changes []*dedup.Change) error {
+	var counted int
+	err := s.call(s.ctx, callTimeout, func(ctx context.Context, conn *pgx.Conn) error {
+		var (
+			stored  storedEvents
+			numbers numbering
+		)
+		released := map[heldThing]bool{}
+		err := roundTrip(ctx, conn, func(statements *pgx.Batch) {
+			begin(statements, patienceFor(changes), true)
+			stored.lockAndLoad(statements, changes)
+			releaseHolds(statements, changes, released)
+			numbers.reserve(statements, changes)
+		})
+		if err != nil {
+			return err
+		}
+		for _, change := range changes {
+			thing := heldBy(change)
+			change.HoldLost = change.Hold.Token != 0 && !released[thing]
+			delete(released, thing)
+		}
+		writes, err := dedup.Plan(changes, &numbers.head, stored.of)
+		if err != nil {
+			return err
+		}
+		if err := numbers.assign(ctx, conn, writes); err != nil {
+			return err
+		}
+		return roundTrip(ctx, conn, func(statements *pgx.Batch) {
+			writeRecords(statements, writes)
+			writePayloads(statements, writes)
+			writeBacklog(statements, writes)
+			counted = writeCounts(statements, writes)
+			statements.Queue(`COMMIT`)
+		})
+	})
+	s.noteWrite(err)
+	if err == nil {
+		s.unfolded.Add(int64(counted))
+		s.signalChange()
+	}
+	return err
+}
+
+// patienceFor gives a batch a second more for each megabyte that it must upload.
+func patienceFor(changes []*dedup.Change) time.Duration {
+	size := 0
+	for _, change := range changes {
+		size += len(change.Payload)
+	}
+	return min(usualPatience+time.Duration(size>>20)*time.Second, callTimeout)
+}
+
+type storedEvents struct {
+	bySeq map[uint64]*dedup.Event
+	byKey map[dedup.Key]*dedup.Event
+}
+
+const ofBatch = ` FROM bonafide_events e WHERE seq = ANY(ARRAY(` + seqsOfKeys + `) || $3::bigint[])`
+
+// lockAndLoad locks ids and then rows, each in a fixed order. It reads in a
+// later statement, whose snapshot has all that the locks' last holders wrote.
+func (s *storedEvents) lockAndLoad(statements *pgx.Batch, changes []*dedup.Change) {
+	s.bySeq = map[uint64]*dedup.Event{}
+	s.byKey = map[dedup.Key]*dedup.Event{}
+	var (
+		locked         keys
+		endpoints, ids []string
+		seqs           []uint64
+	)
+	for _, change := range changes {
+		if change.Seq == 0 || isClaim(change.Hold) {
+			locked.addKey(change.Key)
+		}
+		switch {
+		case change.Edit == nil:
+		case change.Seq != 0:
+			seqs = append(seqs, change.Seq)
+		default:
+			endpoints = append(endpoints, escape(change.Key.Endpoint))
+			ids = append(ids, escape(change.Key.ID))
+		}
+	}
+	locked.queue(statements, lockKeysSQL)
+	statements.Queue(`SELECT seq`+ofBatch+` ORDER BY seq FOR UPDATE`, endpoints, ids, seqs)
+	eachEvent(statements.Queue(`SELECT `+eventColumns+ofBatch, endpoints, ids, seqs), func(e *dedup.Event) {
+		s.bySeq[e.Seq] = e
+		s.byKey[e.Key()] = e
+	})
+}
+
+func (s *storedEvents) of(change *dedup.Change) (*dedup.Event, error) {
+	if change.Seq != 0 {
+		return s.bySeq[change.Seq], nil
+	}
+	return s.byKey[change.Key], nil
+}
+
+// heldThing is a claim, or a lease with its event. Leases that were granted together share a token.
+type heldThing struct {
+	hold dedup.Hold
+	seq  uint64
+}
+
+func isClaim(hold dedup.Hold) bool { return hold.Token != 0 && hold.Destination == "" }
+
+func heldBy(change *dedup.Change) heldThing {
+	if isClaim(change.Hold) {
+		return heldThing{hold: change.Hold}
+	}
+	return heldThing{hold: change.Hold, seq: change.Seq}
+}
+
+const (
+	releaseClaimsSQL = `DELETE FROM bonafide_claims
+		WHERE (endpoint, id, token) IN (SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[]))
+		RETURNING 0, '', token`
+
+	releaseLeasesSQL = `DELETE FROM bonafide_leases
+		WHERE seq = ANY($1) AND (seq, destination, token) IN (SELECT * FROM unnest($1::bigint[], $2::text[], $3::bigint[]))
+		RETURNING seq, destination, token`
+)
+
+// releaseHolds ends the holds of changes, and notes in released those that were still good.
+func releaseHolds(statements *pgx.Batch, changes []*dedup.Change, released map[heldThing]bool) {
+	var claims, leases arrays
+	for _, change := range changes {
+		hold := change.Hold
+		if isClaim(hold) {
+			claims.add(escape(change.Key.Endpoint), escape(change.Key.ID), hold.Token)
+		} else if hold.Token != 0 {
+			leases.add(change.Seq, escape(hold.Destination), hold.Token)
+		}
+	}
+	var thing heldThing
+	note := func() { released[thing] = true }
+	targets := []any{&thing.seq, (*text)(&thing.hold.Destination), &thing.hold.Token}
+	each(claims.queue(statements, releaseClaimsSQL), note, targets...)
+	each(leases.queue(statements, releaseLeasesSQL), note, targets...)
+}
