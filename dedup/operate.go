@@ -20,10 +20,11 @@ func (l *Ledger) Replay(ctx context.Context, events []*Event, routings map[uint6
 }
 
 // Discard gives up on the selected events' unfinished deliveries, or only on
-// those to destination, and in one of states if there are any. It returns how many events that changed.
+// those to destination, and in one of states if there are any. It returns how many events that changed,
+// once no attempt at those deliveries can start any more.
 func (l *Ledger) Discard(ctx context.Context, query Query, destination string, now time.Time, states ...State) (int, error) {
 	query.Unfinished = true
-	return l.editQuery(ctx, query, func(e *Event) bool {
+	return l.cancel(ctx, []Query{query}, func(e *Event) bool {
 		e.TouchedAt = At(now)
 		return e.discard(destination, states...)
 	})
@@ -62,19 +63,18 @@ func (l *Ledger) Expire(ctx context.Context, queue Queue, retryFor time.Duration
 }
 
 // Erase removes what some events say about anyone, cancels their deliveries,
-// and keeps their ids for ever.
+// and keeps their ids for ever. When it returns, no attempt at them can start any more.
 func (l *Ledger) Erase(ctx context.Context, seqs []uint64, now time.Time) error {
+	var queries []Query
 	for some := range slices.Chunk(seqs, pageEvents) {
-		_, err := l.editQuery(ctx, Query{Seqs: some}, func(e *Event) bool {
-			e.erase()
-			e.TouchedAt = At(now)
-			return true
-		})
-		if err != nil {
-			return err
-		}
+		queries = append(queries, Query{Seqs: some})
 	}
-	return nil
+	_, err := l.cancel(ctx, queries, func(e *Event) bool {
+		e.erase()
+		e.TouchedAt = At(now)
+		return true
+	})
+	return err
 }
 
 // Prune drops the payloads of events that finished over retention ago, and

@@ -57,7 +57,12 @@ func (l *Ledger) Pause(ctx context.Context, queue Queue) (Pause, error) {
 	return ReadSetting[Pause](ctx, l, pauseSetting(queue))
 }
 
-// SetPaused holds or frees a queue, on every node and across restarts.
+// SetPaused holds or frees a queue, on every node and across restarts. When it
+// returns from holding one, no attempt can start any more.
 func (l *Ledger) SetPaused(ctx context.Context, queue Queue, paused bool, now time.Time) error {
-	return UpdateSetting(ctx, l, pauseSetting(queue), func(p *Pause) { p.set(paused, At(now)) })
+	err := UpdateSetting(ctx, l, pauseSetting(queue), func(p *Pause) { p.set(paused, At(now)) })
+	if err == nil && paused {
+		outlastLeases()
+	}
+	return err
 }

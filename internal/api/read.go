@@ -1,11 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -13,6 +15,8 @@ const (
 	linesType = "application/jsonl"
 	// heartbeat is the longest that a followed stream is silent.
 	heartbeat = 2 * time.Second
+	// settleTimeout is longer than a store lets a stalled write live, and shorter than a follower's patience.
+	settleTimeout = 8 * time.Second
 )
 
 // Cursor is a line of a followed stream: all selected events up to it have been sent.
@@ -43,7 +47,15 @@ func (c *call) events() error {
 	if err != nil {
 		return err
 	}
-	query, err := c.query(before)
+	bound := before
+	if c.form.Has("after") || c.flag("follow") {
+		settled, err := c.settle()
+		if err != nil {
+			return err
+		}
+		bound = min(cmp.Or(before, settled+1), settled+1)
+	}
+	query, err := c.query(bound)
 	if err != nil {
 		return err
 	}
@@ -67,6 +79,23 @@ func (c *call) events() error {
 		return err
 	}
 	return c.follow(head)
+}
+
+// settle returns a Seq that a cursor may move to: every event acknowledged by now
+// is at or below it, and no more will appear there. It waits for other nodes' commits.
+func (c *call) settle() (uint64, error) {
+	ctx := c.r.Context()
+	head, err := c.ledger.Head(ctx)
+	last, start := head.Last, time.Now()
+	for err == nil && head.Settled < last {
+		waited := time.Since(start)
+		if waited > settleTimeout || !sleep.For(ctx, time.Millisecond+waited/8) {
+			return 0, &Error{Status: http.StatusServiceUnavailable, Message: "a cursor could skip events now, " +
+				"since the database is a standby or another node's write is stuck; see caddy bonafide status, and try again"}
+		}
+		head, err = c.ledger.Head(ctx)
+	}
+	return head.Settled, err
 }
 
 func (c *call) sendEvents(query dedup.Query) error {

@@ -11,13 +11,17 @@ import (
 )
 
 // attempt makes one attempt under a lease, and records it or gives the lease back.
-func (w *worker) attempt(d *Destination, lease dedup.Lease) {
+// asked is when the lease was asked for.
+func (w *worker) attempt(d *Destination, lease dedup.Lease, asked time.Time) {
 	e, start := lease.Event, time.Now()
 	parcel, err := w.pack(lease)
 	if err == nil && w.queue.Destination == dedup.Site {
 		var release func()
 		release, err = w.claim(d, e)
 		defer release()
+	}
+	if err == nil {
+		err = w.ledger.Confirm(w.sending, lease, asked)
 	}
 
 	var answer Answer
@@ -28,7 +32,8 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease) {
 		attempt, _ := Answer{Err: err}.Attempt(start)
 		w.settle(lease, dedup.Result{Attempt: attempt}, nil, true)
 		return
-	case !errors.Is(err, dedup.ErrGone) && !errors.Is(err, dedup.ErrBusy):
+	case errors.Is(err, dedup.ErrGone), errors.Is(err, dedup.ErrBusy), errors.Is(err, dedup.ErrWithdrawn):
+	default:
 		w.complain("cannot start an attempt", err)
 	}
 	if err != nil || (w.sending.Err() != nil && !answer.Delivered()) {

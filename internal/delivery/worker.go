@@ -88,7 +88,7 @@ func (w *worker) step(now time.Time) (wait time.Duration, wantsMore bool) {
 		}
 	}
 	for _, lease := range leases {
-		w.start(d, lease)
+		w.start(d, lease, now)
 	}
 	if len(leases) == room {
 		return 0, false
@@ -119,10 +119,10 @@ func (w *worker) room(d *Destination, now time.Time) (room int, wait time.Durati
 	return min(room, int(tokens)), time.Duration((1 - tokens) / float64(w.limiter.Limit()) * float64(time.Second))
 }
 
-func (w *worker) start(d *Destination, lease dedup.Lease) {
+func (w *worker) start(d *Destination, lease dedup.Lease, asked time.Time) {
 	w.occupy(lease, +1)
 	w.running.Go(func() {
-		w.attempt(d, lease)
+		w.attempt(d, lease, asked)
 		w.occupy(lease, -1)
 		w.nudge()
 	})

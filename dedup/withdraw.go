@@ -1,0 +1,70 @@
+package dedup
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// A lease may be on its way to a worker, on any node, when an operator pauses,
+// discards or erases. So a worker acts on what the store said only for
+// startWindow, and those commands return only after twice as long.
+const startWindow = 250 * time.Millisecond
+
+// ErrWithdrawn means that a leased delivery must not be attempted after all.
+var ErrWithdrawn = errors.New("the delivery was paused, discarded or erased after it was leased")
+
+// Confirm is the last step before an attempt, whose lease was asked for at the
+// given time. If that is not just now, it asks the store again, and may fail with [ErrWithdrawn].
+func (l *Ledger) Confirm(ctx context.Context, lease Lease, asked time.Time) error {
+	// A store that is always slower than the window must not stop all deliveries, so the last answer stands.
+	for range 2 {
+		if time.Since(asked) < startWindow {
+			break
+		}
+		asked = time.Now()
+		if err := l.checkWanted(ctx, lease); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Ledger) checkWanted(ctx context.Context, lease Lease) error {
+	queue := Queue{Endpoint: lease.Event.Endpoint, Destination: lease.Hold.Destination}
+	pause, err := l.Pause(ctx, queue)
+	if err != nil {
+		return err
+	}
+	latest, err := l.reread(ctx, lease.Event.Seq)
+	if err != nil {
+		return err
+	}
+	waiting := queue.Waiting()
+	if pause.Paused() || latest == nil || !waiting.Matches(latest) {
+		return ErrWithdrawn
+	}
+	return nil
+}
+
+// outlastLeases returns when every lease that was granted before has been acted on, or needs confirming.
+func outlastLeases() { time.Sleep(2 * startWindow) }
+
+// cancel is editQuery for an edit that may cancel pending deliveries.
+func (l *Ledger) cancel(ctx context.Context, queries []Query, edit func(*Event) bool) (total int, err error) {
+	anyPending := false
+	for _, query := range queries {
+		changed, err := l.editQuery(ctx, query, func(e *Event) bool {
+			anyPending = anyPending || e.State() == Pending
+			return edit(e)
+		})
+		total += changed
+		if err != nil {
+			return total, err
+		}
+	}
+	if anyPending {
+		outlastLeases()
+	}
+	return total, nil
+}
