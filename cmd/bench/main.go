@@ -131,7 +131,7 @@ func (b *bench) compare(l load, setups ...setup) ([]*result, error) {
 			if all := results[i]; n > 0 { // the first round only warms up
 				all.rates, all.ratios = append(all.rates, r.perSecond), append(all.ratios, r.perSecond/baseline)
 				all.latencies, all.unexpected = append(all.latencies, r.latencies...), all.unexpected+r.unexpected
-				all.cpu, all.peak = all.cpu+r.cpu, s.usage().Peak
+				all.cpu, all.peak = all.cpu+r.cpu, max(all.peak, r.memory)
 			}
 		}
 	}

@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,9 +23,9 @@ func row(what, format string, args ...any) {
 }
 
 // scale fills a paused inbox, and measures everything that users do with a large store.
-// With "-only PostgreSQL", the store is that.
+// With "-only PostgreSQL", the store is that, and with "-only fill" it stops once the store is full.
 func (b *bench) scale() error {
-	inbox := acknowledge.with(func(s *setup) { s.site += "bonafide_inspector /inspector {\nuser {http.request.host}\n}" })
+	inbox := acknowledge.with(func(s *setup) { s.site += "vars user bench\nbonafide_inspector /inspector {\nuser {vars.user}\n}" })
 	if b.only == "PostgreSQL" {
 		onPostgres(&inbox)
 	}
@@ -39,13 +43,20 @@ func (b *bench) scale() error {
 	heading(fmt.Sprintf("A store of %d events of 2 KiB", b.events), "Measured")
 	idle(proxy, s)
 	first := sequence.Load()
-	for _, step := range []func() error{
+	steps := []func() error{
 		func() error { return b.fill(proxy, s) },
-		func() error { return restart(s) },
+		func() error { return restart(s, "From a start after `kill -9` to the first 202") },
 		func() error { return queries(s, first, sequence.Load()) },
+		func() error { return b.scans(s) },
+		func() error { return eraseUnderLoad(s, first) },
 		func() error { return b.watched(s) },
 		func() error { return b.commands(s, first) },
-	} {
+		func() error { return rebuild(s) },
+	}
+	if b.only == "fill" {
+		steps = steps[:2]
+	}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
 		}
@@ -55,16 +66,16 @@ func (b *bench) scale() error {
 
 func idle(proxy, s *subject) {
 	const period = 10 * time.Second
-	time.Sleep(period + 2*time.Second) // the store stays watchful for a while after any use
+	s.settle()
 	proxyBefore, before := proxy.usage(), s.usage()
 	time.Sleep(period)
-	row("Idle and empty, beyond bare Caddy", "%d MiB, %.1f%% of a core", s.usage().Resident-proxy.usage().Resident,
+	row("Idle and empty, beyond bare Caddy", "%d MiB, %.1f%% of a core", s.usage().Anonymous-proxy.usage().Anonymous,
 		100*(s.usage().CPU-before.CPU-(proxy.usage().CPU-proxyBefore.CPU)).Seconds()/period.Seconds())
 }
 
 // fill sends the events in tenths. A short round of the bare proxy follows each, to cancel the machine's drift.
 func (b *bench) fill(proxy, s *subject) error {
-	var rates, ratios []string
+	var rates, ratios, memory []string
 	for range 10 {
 		tenth, err := s.run(standardLoad, time.Hour, b.events/10)
 		if err != nil {
@@ -75,34 +86,50 @@ func (b *bench) fill(proxy, s *subject) error {
 			return err
 		}
 		rates, ratios = append(rates, fmt.Sprintf("%.1f", tenth.perSecond/1000)), append(ratios, fmt.Sprintf("%.2f", tenth.perSecond/baseline.perSecond))
+		memory = append(memory, strconv.Itoa(tenth.memory))
 	}
 	row("Thousands acknowledged a second, by tenths", "%s", strings.Join(rates, ", "))
 	row("The same ÷ bare proxy", "%s", strings.Join(ratios, ", "))
-	row("Peak memory while filling", "%d MiB", s.usage().Peak)
+	row("Peak memory in each tenth, MiB", "%s", strings.Join(memory, ", "))
 	return nil
 }
 
-func restart(s *subject) error {
+func rebuild(s *subject) error {
+	if s.global != "" {
+		return nil // PostgreSQL
+	}
+	s.caddy.Kill()
+	if err := os.RemoveAll(filepath.Join(s.caddy.StoreDir(), "index")); err != nil {
+		return err
+	}
+	return restart(s, "From a start with no index, after the drain, to the first 202")
+}
+
+func restart(s *subject, what string) error {
 	s.caddy.Kill()
 	start := time.Now()
 	if err := s.caddy.Start(); err != nil {
 		return err
 	}
 	s.processes = []*rig.Process{s.caddy.Process}
-	accepted := rig.Until(time.Minute, func() bool {
+	peakMemory := s.watchMemory()
+	accepted := rig.Until(10*time.Minute, func() bool {
 		one, _ := load{size: standardLoad.size, connections: 1}.run(s.address, time.Minute, 1, false)
 		return len(one.latencies) == 1
 	})
-	if row("From a start after `kill -9` to the first 202", "%.1f s", time.Since(start).Seconds()); !accepted {
+	row(what, "%.1f s, in %d MiB", time.Since(start).Seconds(), peakMemory())
+	if !accepted {
 		return errors.New("the gateway did not recover")
 	}
 	s.settle()
 	return nil
 }
 
-func get(url string) (time.Duration, error) {
+func get(url string) (time.Duration, error) { return call(http.MethodGet, url) }
+
+func call(method, url string) (time.Duration, error) {
 	start := time.Now()
-	request, err := http.NewRequestWithContext(context.Background(), http.MethodGet, url, nil)
+	request, err := http.NewRequestWithContext(context.Background(), method, url, nil)
 	if err != nil {
 		return 0, err
 	}
@@ -125,12 +152,13 @@ func queries(s *subject, first, last uint64) error {
 		name, base string
 		paths      []string
 	}{
-		{"API: lookup by id, envelope or external id", s.caddy.Admin + "/bonafide/events?", []string{
+		{"API: lookup by id, envelope, external id, pending or failed", s.caddy.Admin + "/bonafide/events?", []string{
 			"id=" + id, "id=evt_" + scramble(last), "envelope=" + envelope, "external_id=" + customer, "external_id=nobody",
+			"state=pending&limit=50", "state=failed",
 		}},
 		{"API: first 50 of a selection", s.caddy.Admin + "/bonafide/events?limit=50&", []string{
-			"", "state=pending", "state=failed", "type=recipient.*", "type=webhook.test", "endpoint=default&state=pending&type=envelope.created",
-			"signed_by=00000000", "since=1h", "until=30s", "until=7d", "since=2m&until=1m&type=envelope.completed", "after=0",
+			"", "type=recipient.*", "endpoint=default&state=pending&type=envelope.created",
+			"since=1h", "until=30s", "until=7d", "since=2m&until=1m&type=envelope.completed", "after=0",
 		}},
 		{"API: status and metrics", s.caddy.Admin + "/", []string{"bonafide/status", "metrics"}},
 		{"Inspector: any page", s.address + "/inspector/", []string{
@@ -153,6 +181,39 @@ func queries(s *subject, first, last uint64) error {
 	return nil
 }
 
+// scans times selections that match nothing, and so read every record.
+func (b *bench) scans(s *subject) error {
+	var worst time.Duration
+	for _, filter := range []string{"type=webhook.test", "signed_by=00000000", "endpoint=other"} {
+		took, err := get("http://" + s.caddy.Admin + "/bonafide/events?" + filter)
+		if err != nil {
+			return err
+		}
+		worst = max(worst, took)
+	}
+	row("API: a filter that reads every record, slowest", "%.0f events/s", float64(b.events)/worst.Seconds())
+	return nil
+}
+
+// erasedEnvelopes of four events each are erased at once, beside one sender.
+const erasedEnvelopes = 50
+
+func eraseUnderLoad(s *subject, first uint64) error {
+	form := url.Values{}
+	for i := range uint64(erasedEnvelopes) {
+		form.Add("envelope", "env_"+scramble(first/4+100+i*(sequence.Load()-first)/4/(2*erasedEnvelopes)))
+	}
+	intake := make(chan sent)
+	go func() {
+		result, _ := load{size: standardLoad.size, connections: 1}.run(s.address, time.Second, math.MaxInt32, false)
+		intake <- result
+	}()
+	time.Sleep(300 * time.Millisecond)
+	took, err := call(http.MethodPost, "http://"+s.caddy.Admin+"/bonafide/erase?"+form.Encode())
+	row(fmt.Sprintf("API: erasing %d envelopes", erasedEnvelopes), "%s; the slowest webhook meanwhile took %s", milliseconds(took), milliseconds(slices.Max(append((<-intake).latencies, 0))))
+	return err
+}
+
 // watched measures what an open overview costs.
 func (b *bench) watched(s *subject) error {
 	const refreshes = 200
@@ -169,6 +230,8 @@ func (b *bench) watched(s *subject) error {
 
 func (b *bench) commands(s *subject, first uint64) error {
 	app, some := s.app.Addr().String(), b.events/10
+	peakMemory := s.watchMemory()
+	defer peakMemory()
 	limit, export, backup := fmt.Sprint(some), filepath.Join(s.dir, "export"), filepath.Join(s.dir, "backup")
 	for _, c := range []struct {
 		name, command, stdout string
@@ -199,7 +262,7 @@ func (b *bench) commands(s *subject, first uint64) error {
 		}
 	}
 
-	start, owed := time.Now(), s.app.requests.Load()+int64(b.events)-4 // less the erased envelope
+	start, owed := time.Now(), s.app.requests.Load()+int64(b.events)-4*(erasedEnvelopes+1)
 	if _, err := s.caddy.Do("bonafide", "resume", "app"); err != nil {
 		return err
 	}
@@ -207,7 +270,8 @@ func (b *bench) commands(s *subject, first uint64) error {
 		return errors.New("the backlog did not drain")
 	}
 	row("Draining the backlog", "%.0f events/s", float64(b.events)/time.Since(start).Seconds())
-	row("The gateway's peak memory since the restart", "%d MiB", s.usage().Peak)
+	row("The gateway's peak memory through the commands and the drain", "%d MiB", peakMemory())
+	s.settle()
 	return nil
 }
 
@@ -222,7 +286,7 @@ func timeCommand(c *rig.Caddy, command, stdout string) (took time.Duration, peak
 		return 0, 0, err
 	}
 	rig.Until(time.Hour, func() bool {
-		peak = max(peak, p.Usage().Peak)
+		peak = max(peak, p.Usage().Anonymous)
 		return !p.Running()
 	})
 	if !p.Cmd.ProcessState.Success() {

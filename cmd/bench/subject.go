@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
@@ -129,9 +130,29 @@ func (s *subject) stop() {
 func (s *subject) usage() (total rig.Usage) {
 	for _, p := range s.processes {
 		u := p.Usage()
-		total = rig.Usage{CPU: total.CPU + u.CPU, Resident: total.Resident + u.Resident, Peak: total.Peak + u.Peak}
+		total = rig.Usage{CPU: total.CPU + u.CPU, Resident: total.Resident + u.Resident, Anonymous: total.Anonymous + u.Anonymous}
 	}
 	return total
+}
+
+// watchMemory samples the anonymous memory, of which the kernel keeps no peak. stop returns the most that it saw, in MiB.
+func (s *subject) watchMemory() (stop func() int) {
+	stopping, peak := make(chan struct{}), make(chan int)
+	go func() {
+		for most := 0; ; {
+			most = max(most, s.usage().Anonymous)
+			select {
+			case <-stopping:
+				peak <- most
+				return
+			case <-time.After(50 * time.Millisecond):
+			}
+		}
+	}()
+	return sync.OnceValue(func() int {
+		close(stopping)
+		return <-peak
+	})
 }
 
 // settle waits out the work that a round leaves behind, so that it is charged to this subject and slows no other.
@@ -148,11 +169,14 @@ type round struct {
 	sent
 	perSecond float64
 	cpu       time.Duration
+	memory    int
 }
 
 func (s *subject) run(l load, limit time.Duration, most int) (r round, err error) {
 	cpu, received, start := s.usage().CPU, s.app.requests.Load(), time.Now()
 	guarded := s.site != bare.site
+	peakMemory := s.watchMemory()
+	defer peakMemory()
 	if r.sent, err = l.run(s.address, limit, most, l.forged && guarded); err != nil {
 		return r, fmt.Errorf("%s: %w", s.name, err)
 	}
@@ -167,6 +191,6 @@ func (s *subject) run(l load, limit time.Duration, most int) (r round, err error
 	}
 	r.perSecond = float64(len(r.latencies)) / time.Since(start).Seconds()
 	s.settle()
-	r.cpu = s.usage().CPU - cpu
+	r.cpu, r.memory = s.usage().CPU-cpu, peakMemory()
 	return r, nil
 }

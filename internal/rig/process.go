@@ -191,6 +191,8 @@ type Usage struct {
 	CPU time.Duration
 	// Resident and Peak are in MiB, and include mapped files.
 	Resident, Peak int
+	// Anonymous is the part of Resident that the kernel cannot take back.
+	Anonymous int
 }
 
 // Usage returns the process's use so far.
@@ -206,8 +208,9 @@ func (p *Process) Usage() (u Usage) {
 	status, _ := os.ReadFile(folder + "/status")
 	for line := range strings.Lines(string(status)) {
 		_, _ = fmt.Sscanf(line, "VmRSS: %d", &u.Resident)
+		_, _ = fmt.Sscanf(line, "RssAnon: %d", &u.Anonymous)
 		_, _ = fmt.Sscanf(line, "VmHWM: %d", &u.Peak)
 	}
-	u.Resident, u.Peak = u.Resident>>10, u.Peak>>10
+	u.Resident, u.Peak, u.Anonymous = u.Resident>>10, u.Peak>>10, u.Anonymous>>10
 	return u
 }
