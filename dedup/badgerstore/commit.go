@@ -21,7 +21,7 @@ const (
 	// claimPatience ends before the sender's does, at 10 s.
 	claimPatience = 8 * time.Second
 	// restoredHistoryBytes keeps a record out of Badger's value log.
-	restoredHistoryBytes = 512 << 10
+	restoredHistoryBytes = 256 << 10
 )
 
 // Apply implements [dedup.Store].
@@ -171,7 +171,7 @@ func (s *Store) write(x *index, writes []pendingWrite) ([]step, error) {
 		if w.entry != nil {
 			at, locations = locations[0], locations[1:]
 		}
-		steps[i] = step{w.before, recordAfter(w.before, w.after, w.entry, at)}
+		steps[i] = step{before: w.before, after: recordAfter(w.before, w.after, w.entry, at), deduplicated: w.before == nil}
 		if w.after != nil {
 			head = max(head, w.after.Seq)
 		}

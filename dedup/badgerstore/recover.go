@@ -142,7 +142,7 @@ func (r *replayer) add(found seglog.Entry) error {
 	if len(found.Vault) > 0 {
 		_ = dedup.Decode(found.Vault, &e.Vault) // if it is wiped, a later entry says why
 	}
-	next := step{current.after, recordAfter(current.after, e, &logged, found.Location)}
+	next := step{before: current.after, after: recordAfter(current.after, e, &logged, found.Location)}
 	if next.dropsVault() {
 		r.wipe = append(r.wipe, next.before.Location)
 	}
@@ -170,7 +170,7 @@ func (r *replayer) stepOf(seq uint64) (*step, error) {
 		}
 	}
 	r.bySeq[seq] = len(r.steps)
-	r.steps = append(r.steps, step{stored, stored})
+	r.steps = append(r.steps, step{before: stored, after: stored})
 	return &r.steps[len(r.steps)-1], nil
 }
 

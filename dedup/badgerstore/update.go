@@ -14,7 +14,11 @@ import (
 )
 
 // step takes one event's record from before to after. Either may be nil.
-type step struct{ before, after *record }
+type step struct {
+	before, after *record
+	// deduplicated is true if a new event's id is known to have no key.
+	deduplicated bool
+}
 
 // update is one transaction on the index. It keeps its first error.
 type update struct {
@@ -77,7 +81,7 @@ func (u *update) step(s step) {
 	} else {
 		u.delete(eventKey(s.before.Event.Seq))
 	}
-	u.stepID(s.before.event(), s.after.event())
+	u.stepID(s)
 
 	before, after := s.before.pointers(), s.after.pointers()
 	for _, key := range before {
@@ -97,25 +101,27 @@ func containsKey(keys [][]byte, key []byte) bool {
 	return slices.ContainsFunc(keys, func(other []byte) bool { return bytes.Equal(other, key) })
 }
 
-// stepID keeps the key that deduplicates. After damage, two events may have one id; the later gets the key.
-func (u *update) stepID(before, after *dedup.Event) {
-	if before != nil && after != nil {
+// stepID keeps the key that deduplicates. After damage, two events in the log may have one id; the later gets the key.
+func (u *update) stepID(s step) {
+	if s.before != nil && s.after != nil {
 		return
 	}
-	e := cmp.Or(after, before)
-	key := idKey(e.Key())
-	old, err := u.get(key)
-	u.err = cmp.Or(u.err, err)
-	if after == nil && (old == nil || seqAtEnd(old) != e.Seq) {
+	e := cmp.Or(s.after, s.before).Event
+	key, value := idKey(e.Key()), withSeq(nil, e.Seq)
+	var old []byte
+	if u.err == nil && !s.deduplicated {
+		old, u.err = u.get(key)
+	}
+	if s.after == nil && !bytes.Equal(old, value) {
 		return
 	}
 	if old != nil {
 		u.state.Sum -= checksum(key, old)
 	}
-	if after == nil {
+	if s.after == nil {
 		u.delete(key)
 	} else {
-		u.set(key, withSeq(nil, e.Seq))
+		u.set(key, value)
 	}
 }
 

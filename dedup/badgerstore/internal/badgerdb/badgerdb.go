@@ -21,10 +21,15 @@ var ErrBadBlock = errors.New("a block fails its checksum")
 
 // Options returns small, unsynced defaults for a directory that the caller has locked.
 func Options(dir string, log *slog.Logger) badger.Options {
-	return badger.DefaultOptions(dir).
+	o := badger.DefaultOptions(dir).
 		WithLogger(logger{log}).WithBypassLockGuard(true).WithDetectConflicts(false).WithMetricsEnabled(false).
-		WithMemTableSize(8 << 20).WithNumMemtables(2).WithValueLogFileSize(1 << 20).
-		WithCompression(options.None).WithBlockCacheSize(0).WithChecksumVerificationMode(options.OnBlockRead)
+		WithCompression(options.None).WithBlockCacheSize(0).WithChecksumVerificationMode(options.OnBlockRead).
+		WithNumMemtables(2).WithValueLogFileSize(1 << 20)
+	// Badger builds a dozen tables at once, each in a buffer of twice the table size,
+	// which it triples for good if a flushed memtable overflows it. These sizes keep them at 4 MiB.
+	o.MemTableSize, o.BaseTableSize, o.TableSizeMultiplier = 5<<20, 2<<20, 1
+	o.ValueThreshold = o.MemTableSize / 8 // a transaction may have 15% of a memtable
+	return o
 }
 
 // Open calls badger.Open or badger.OpenManaged, and returns no half-built DB: to close one panics.
