@@ -23,7 +23,7 @@ func (s *Store) commit(changes []*dedup.Change) error {
 			numbers numbering
 		)
 		released := map[heldThing]bool{}
-		err := roundTrip(ctx, conn, func(statements *pgx.Batch) {
+		err := preparedTrip(ctx, conn, func(statements *pgx.Batch) {
 			begin(statements, patienceFor(changes), true)
 			stored.lockAndLoad(statements, changes)
 			releaseHolds(statements, changes, released)
@@ -44,7 +44,7 @@ func (s *Store) commit(changes []*dedup.Change) error {
 		if err := numbers.assign(ctx, conn, writes); err != nil {
 			return err
 		}
-		return roundTrip(ctx, conn, func(statements *pgx.Batch) {
+		return preparedTrip(ctx, conn, func(statements *pgx.Batch) {
 			writeRecords(statements, writes)
 			writePayloads(statements, writes)
 			writeBacklog(statements, writes)

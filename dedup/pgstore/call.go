@@ -83,8 +83,12 @@ func roundTrip(ctx context.Context, conn *pgx.Conn, build func(*pgx.Batch)) erro
 }
 
 // The lock is shared, so it stops nobody. It shows other nodes whose transaction this is, and its patience.
+// The settings end with the transaction. Its statements touch few rows, by key, whatever their arguments:
+// to plan or compile them for each run would take longer than the run.
 const beginSQL = `SELECT pg_advisory_xact_lock_shared(hashtext('bonafide patience'), $1),
 	set_config('idle_in_transaction_session_timeout', $2, true),
+	set_config('plan_cache_mode', 'force_generic_plan', true),
+	set_config('jit', 'off', true),
 	set_config('synchronous_commit', CASE
 		WHEN NOT $3 THEN 'off'
 		WHEN current_setting('synchronous_commit') = 'off' THEN 'on'

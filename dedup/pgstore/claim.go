@@ -51,7 +51,7 @@ func (s *Store) commitClaims(claims []*claim) error {
 			wanted.add(escape(c.key.Endpoint), escape(c.key.ID), newToken(), c.ttl)
 		}
 	}
-	err := s.send(s.ctx, callTimeout, func(statements *pgx.Batch) {
+	err := s.sendPrepared(s.ctx, func(statements *pgx.Batch) {
 		var (
 			key   dedup.Key
 			token uint64

@@ -94,7 +94,7 @@ var (
 	// parkSQL sets aside the deliveries that wait for an earlier one, so that leases
 	// need not step over them. It locks that one, which therefore cannot leave unseen. It takes $3 limit.
 	parkSQL = `WITH blocked AS MATERIALIZED (
-			SELECT seq, (` + ahead + ` FOR KEY SHARE SKIP LOCKED) AS behind FROM (` + inTurn(front, "$3", "$3") + `) b)
+			SELECT seq, (` + ahead + ` FOR KEY SHARE SKIP LOCKED) AS behind FROM (` + inTurn(front, "$3::int", "$3::int") + `) b)
 		UPDATE bonafide_backlog b SET behind = (SELECT behind FROM blocked WHERE seq = b.seq)
 		WHERE destination = $2 AND seq = ANY(ARRAY(SELECT seq FROM blocked WHERE behind IS NOT NULL))`
 )
@@ -111,7 +111,7 @@ func (s *Store) Lease(ctx context.Context, request dedup.LeaseRequest) ([]dedup.
 	args := []any{endpoint, destination, request.Limit, max(0, request.FailingLimit), hold.Token, request.TTL}
 
 	// Leases that were granted must reach their holder, or they would block until they expire.
-	err := s.send(context.WithoutCancel(ctx), callTimeout, func(statements *pgx.Batch) {
+	err := s.sendPrepared(context.WithoutCancel(ctx), func(statements *pgx.Batch) {
 		leases = nil
 		beginHold(statements)
 		if request.Ordered {

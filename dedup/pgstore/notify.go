@@ -72,13 +72,10 @@ func (s *Store) listenOnce() error {
 	}
 	defer conn.Close(ctx)
 
-	// A pooler makes up the process id that it greets with. LISTEN would stay on
-	// one of its server connections, and notify whoever had that next.
-	var pid uint32
-	if err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeExec).Scan(&pid); err != nil {
+	if err := inspectConnection(ctx, conn); err != nil {
 		return err
 	}
-	if pid != conn.PgConn().PID() {
+	if sessionOf(conn) == nil { // LISTEN would stay on a server connection, and notify whoever had that next
 		return errPooled
 	}
 	if _, err := conn.Exec(ctx, `LISTEN `+channel); err != nil {

@@ -9,12 +9,12 @@ import (
 // Settings implements [dedup.Store].
 func (s *Store) Settings(ctx context.Context, prefix string) (map[string][]byte, error) {
 	settings := map[string][]byte{}
-	err := s.send(ctx, callTimeout, func(statements *pgx.Batch) {
+	err := s.sendPrepared(ctx, func(statements *pgx.Batch) {
 		var (
 			name  text
 			value []byte
 		)
-		statement := statements.Queue(`SELECT key, value FROM bonafide_settings WHERE key >= $1 AND starts_with(key, $1)`, escape(prefix))
+		statement := statements.Queue(`SELECT key, value FROM bonafide_settings WHERE left(key, length($1)) = $1`, escape(prefix))
 		each(statement, func() { settings[string(name)] = value }, &name, &value)
 	})
 	return settings, err

@@ -2,7 +2,7 @@
 // schema.sql has its tables.
 //
 // Each node writes in batches. A batch locks only its own ids and events, so
-// nodes do not take turns. Nothing outlasts a transaction on a pooled
+// nodes do not take turns. Nothing outlasts a transaction on a pooler's
 // connection, and claims and leases expire on the database's clock.
 package pgstore
 
@@ -87,8 +87,8 @@ func Open(ctx context.Context, dsn string) (*Store, error) {
 	if config.PingTimeout == 0 {
 		config.PingTimeout = 2 * time.Second
 	}
-	// Statements are unnamed. A named one would stay behind on a pooler's
-	// connection, and keep the plan that suited the tables when they were empty.
+	config.AfterConnect = inspectConnection
+	// Statements are unnamed, and so planned for their arguments, unless preparedTrip sends them.
 	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {

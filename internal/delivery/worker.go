@@ -11,6 +11,8 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
+const longestGather = 5 * time.Millisecond
+
 // worker decides when the attempts of one queue start.
 type worker struct {
 	*Scheduler
@@ -29,6 +31,9 @@ type worker struct {
 	rate      Rate
 	limiter   *rate.Limiter
 	nextProbe time.Time
+	// leaseTook is how long the last lease took, and gatherEnd the end of a wait for more room.
+	leaseTook time.Duration
+	gatherEnd time.Time
 }
 
 func (w *worker) nudge() {
@@ -71,11 +76,15 @@ func (w *worker) step(now time.Time) (wait time.Duration, wantsMore bool) {
 	if room <= 0 {
 		return wait, false
 	}
+	if wait := w.gather(d, now); wait > 0 {
+		return wait, false
+	}
 	// Events that keep failing may be slow to fail, so they leave slots for the rest.
 	failingRoom := max(1, d.Concurrency-max(1, d.Concurrency/4)) - int(w.failingInFlight.Load())
 	leases, wait, err := w.ledger.Lease(w.leasing, dedup.LeaseRequest{
 		Queue: w.queue, Limit: room, FailingLimit: failingRoom, Ordered: d.Ordered, TTL: d.Timeout + HoldMargin,
 	})
+	w.leaseTook = time.Since(now)
 	if err != nil {
 		w.complain("cannot read the backlog", err)
 		return time.Second, false
@@ -94,6 +103,19 @@ func (w *worker) step(now time.Time) (wait time.Duration, wantsMore bool) {
 		return 0, false
 	}
 	return wait, true
+}
+
+// gather returns how long to wait for more attempts to end. A lease of one delivery costs a
+// database nearly as much as one of many, so a busy worker waits for about as long as that takes.
+func (w *worker) gather(d *Destination, now time.Time) time.Duration {
+	if w.gatherEnd.IsZero() {
+		w.gatherEnd = now.Add(min(w.leaseTook, longestGather))
+	}
+	if 2*int(w.inFlight.Load()) > d.Concurrency && now.Before(w.gatherEnd) {
+		return w.gatherEnd.Sub(now)
+	}
+	w.gatherEnd = time.Time{}
+	return 0
 }
 
 // room returns how many attempts may start now and, if none, how long to wait.
