@@ -33,12 +33,7 @@ func newDatabase(t *testing.T) string {
 }
 
 var backend = storetest.Backend{Shared: true, New: func(t *testing.T) func() dedup.Store {
-	dsn := newDatabase(t)
-	return func() dedup.Store {
-		store, err := pgstore.Open(t.Context(), dsn)
-		rig.Require(t, err)
-		return store
-	}
+	return opener(t, newDatabase(t))
 }}
 
 func TestConformance(t *testing.T) { storetest.Run(t, backend) }

@@ -38,7 +38,7 @@ func erase(f *Fixture) {
 	leases := f.Take(2, false)
 	f.Answer(leases[0], 500, 0)
 	f.Equal("by external id", idsOf(f.Find(dedup.Query{Indexes: f.Indexes("customer of A")})), "[retrying flying]")
-	f.OK(f.Erase(f.Context(), []uint64{1, 2}, time.Now()))
+	f.OK(f.Erase(f.Context(), f.seqs("retrying", "flying"), time.Now()))
 	f.Answer(leases[1], 500, 0)
 
 	for _, id := range []string{"retrying", "flying"} {
@@ -125,7 +125,7 @@ func backupAndRestore(f *Fixture) {
 	leases := f.Take(2, false)
 	f.Answer(leases[0], 204, 0)
 	f.Answer(leases[1], 500, 0)
-	f.OK(f.Erase(ctx, []uint64{3}, time.Now()))
+	f.OK(f.Erase(ctx, f.seqs("erased"), time.Now()))
 	f.OK(f.SetPaused(ctx, App, true, time.Now()))
 	var buffer bytes.Buffer
 	f.OK(f.Backup(ctx, &buffer))
@@ -215,7 +215,7 @@ func forgottenAndBack(f *Fixture) {
 		_, err := f.Accept(f.Context(), a, nil)
 		f.OK(err)
 		changes = append(changes,
-			&dedup.Change{Key: a.Key, Seq: uint64(i + 1), Edit: func(e *dedup.Event) *dedup.Event { e.Payload = dedup.PayloadForgotten; return e }},
+			&dedup.Change{Key: a.Key, Seq: f.Get(a.Key.ID).Seq, Edit: func(e *dedup.Event) *dedup.Event { e.Payload = dedup.PayloadForgotten; return e }},
 			&dedup.Change{Key: a.Key, Edit: func(e *dedup.Event) *dedup.Event {
 				return cmp.Or(e, &dedup.Event{Endpoint: a.Key.Endpoint, ID: a.Key.ID, Payload: dedup.PayloadPruned})
 			}})

@@ -39,7 +39,7 @@ func listsAsModel(f *Fixture) {
 	for _, lease := range f.Take(90, false) {
 		f.Answer(lease, []int{204, 500}[random.IntN(2)], []time.Duration{-1, time.Hour}[random.IntN(2)])
 	}
-	f.OK(f.Erase(f.Context(), []uint64{3, 500, 2000}, time.Now()))
+	f.OK(f.Erase(f.Context(), f.seqs("evt_2", "evt_500", "evt_2000"), time.Now()))
 	all, externalIDs := f.Find(dedup.Query{}), map[uint64]string{}
 	f.Equal("events", len(all), events)
 	for _, e := range all {
@@ -150,10 +150,7 @@ func linearizable(f *Fixture) {
 		history []porcupine.Operation
 		clients sync.WaitGroup
 	)
-	begin, nodes := time.Now(), []*Fixture{f}
-	if f.backend.Shared {
-		nodes = append(nodes, f.Node(), f.Node())
-	}
+	begin, nodes := time.Now(), f.nodes()
 	for client := range 9 {
 		node, random := nodes[client/3%len(nodes)], rand.New(rand.NewPCG(uint64(client), 7))
 		var called time.Duration

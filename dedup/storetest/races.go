@@ -28,7 +28,7 @@ func backupCrossesErasure(f *Fixture) {
 	_, err := f.Discard(ctx, dedup.Query{IDs: []string{"pruned", "replaced"}}, "", time.Now())
 	f.OK(err)
 	racing, err := dedup.NewLedger(ctx, &interrupted{Store: f.Store, meanwhile: func() {
-		f.OK(f.Erase(ctx, []uint64{1}, time.Now()))
+		f.OK(f.Erase(ctx, f.seqs("erased"), time.Now()))
 		_, _, err := f.Prune(ctx, time.Hour, time.Now().Add(day))
 		f.OK(err)
 		f.Add(Arrival("replaced", "env_replaced"))

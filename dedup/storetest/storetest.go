@@ -41,6 +41,10 @@ func Run(t *testing.T, backend Backend) {
 		"BackupAndRestore":      backupAndRestore,
 		"Merge":                 merge,
 		"BackupCrossesErasure":  backupCrossesErasure,
+		"CursorMissesNothing":   cursorMissesNothing,
+		"OrderedContention":     orderedUnderContention,
+		"AnyText":               anyTextRoundTrips,
+		"CommandsWithdraw":      commandsWithdrawLeases,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -131,6 +135,13 @@ func (f *Fixture) Get(id string) *dedup.Event {
 	events := f.Find(dedup.Query{IDs: []string{id}})
 	f.Equal("events with id "+id, len(events), 1)
 	return events[0]
+}
+
+func (f *Fixture) seqs(ids ...string) (seqs []uint64) {
+	for _, id := range ids {
+		seqs = append(seqs, f.Get(id).Seq)
+	}
+	return seqs
 }
 
 // Body returns the stored body of an event.
