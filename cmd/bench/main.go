@@ -27,7 +27,7 @@ type bench struct {
 
 func main() {
 	var b bench
-	suite := flag.String("suite", "main", "main, wide (other loads and configs), scale (a large store), or all")
+	suite := flag.String("suite", "main", "main, wide (other loads and configs), scale (a large store), postgres (nodes, rows, churn), or all")
 	flag.StringVar(&b.binary, "caddy", "", "binary to measure (default: build this checkout)")
 	flag.StringVar(&b.dir, "dir", "", "where the stores go; it must be on a real disk (default: the temporary directory)")
 	flag.IntVar(&b.rounds, "rounds", 21, "interleaved rounds")
@@ -41,9 +41,9 @@ func main() {
 }
 
 func (b *bench) run(suite string) (err error) {
-	suites := map[string][]func() error{"main": {b.main}, "wide": {b.wide}, "scale": {b.scale}, "all": {b.main, b.wide, b.scale}}
+	suites := map[string][]func() error{"main": {b.main}, "wide": {b.wide}, "scale": {b.scale}, "postgres": {b.cluster}, "all": {b.main, b.wide, b.scale, b.cluster}}
 	if suites[suite] == nil || b.rounds < 1 || b.events < 1000 {
-		return errors.New("-suite must be main, wide, scale or all, -rounds at least 1, and -events at least 1000")
+		return errors.New("-suite must be main, wide, scale, postgres or all, -rounds at least 1, and -events at least 1000")
 	}
 	if b.dir, err = os.MkdirTemp(b.dir, "bonafide-bench-"); err != nil {
 		return err
