@@ -17,6 +17,16 @@ func startCluster(t *testing.T, dsn, site string) (nodes []*node) {
 	return nodes
 }
 
+func filesUnder(t *testing.T, dir string) (files []string) {
+	must(t, filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files = append(files, path)
+		}
+		return err
+	}))
+	return files
+}
+
 func TestClusterDeliversExactlyOnce(t *testing.T) {
 	t.Parallel()
 	for _, form := range []string{"pass-through", "inbox"} {
@@ -88,8 +98,7 @@ func TestEncryptedBacklogMovesToPostgres(t *testing.T) {
 	n.accept(ids[1:]...)
 	n.cli("backup backup")
 	n.Stop()
-	files, _ := filepath.Glob(filepath.Join(n.StoreDir(), "*"))
-	for _, file := range append(files, filepath.Join(n.Dir, "backup")) {
+	for _, file := range append(filesUnder(t, n.StoreDir()), filepath.Join(n.Dir, "backup")) {
 		lacks(t, file, read(t, file), "customer-of", "חתימה")
 	}
 
@@ -125,8 +134,7 @@ func TestEraseAndRetention(t *testing.T) {
 		tr.advance(t, 50)
 		contains(t, "the receipt", n.cli("erase --yes --external-id customer-of-env_victim"), "Erased 2 events")
 		if store == "" {
-			files, _ := filepath.Glob(filepath.Join(n.StoreDir(), "*"))
-			for _, file := range files {
+			for _, file := range filesUnder(t, n.StoreDir()) {
 				content, _ := os.ReadFile(file) // one may have just been compacted away
 				equal(t, "the external id is in "+file, strings.Contains(string(content), "customer-of-env_victim"), false)
 			}
