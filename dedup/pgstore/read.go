@@ -99,7 +99,8 @@ func (c *conditions) names(q dedup.Query) {
 		for i, index := range q.Indexes {
 			hashes[i] = hex.EncodeToString(index)
 		}
-		c.and(`e.seq IN (SELECT seq FROM bonafide_payloads WHERE external_id_hash = ANY(%s))`, hashes)
+		// As an array, so that the planner does not walk through the events in the hope of meeting these.
+		c.and(`e.seq = ANY(ARRAY(SELECT seq FROM bonafide_payloads WHERE external_id_hash = ANY(%s)))`, hashes)
 	}
 }
 
@@ -154,6 +155,9 @@ func (c *conditions) states(q dedup.Query) {
 			term += ` AND e.seq >= (` + deliveries + ` ORDER BY seq LIMIT 1)`
 		}
 		either = append(either, term)
+	}
+	if !slices.Contains(q.States, dedup.Delivered) {
+		c.and(`e.state <> 'delivered'`) // which follows from the rest, and has an index
 	}
 	c.and(`(` + strings.Join(either, ` OR `) + `)`)
 }
