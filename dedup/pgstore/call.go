@@ -70,9 +70,22 @@ func (s *Store) call(ctx context.Context, timeout time.Duration, use func(contex
 }
 
 // send runs the statements that build queues, in one round trip. build may run again.
-func (s *Store) send(ctx context.Context, timeout time.Duration, build func(*pgx.Batch)) error {
-	return s.call(ctx, timeout, func(ctx context.Context, conn *pgx.Conn) error {
+func (s *Store) send(ctx context.Context, build func(*pgx.Batch)) error {
+	return s.call(ctx, callTimeout, func(ctx context.Context, conn *pgx.Conn) error {
 		return roundTrip(ctx, conn, build)
+	})
+}
+
+// search is send for reads of one snapshot, which may take long.
+func (s *Store) search(ctx context.Context, build func(*pgx.Batch)) error {
+	return s.call(ctx, searchTimeout, func(ctx context.Context, conn *pgx.Conn) error {
+		return roundTrip(ctx, conn, func(statements *pgx.Batch) {
+			statements.Queue(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
+			// While statistics lag behind a large table, a lookup seems worth half a second of compiling.
+			statements.Queue(`SET LOCAL jit = off`)
+			build(statements)
+			statements.Queue(`COMMIT`)
+		})
 	})
 }
 

@@ -78,7 +78,7 @@ func eachKind(statements *pgx.Batch, visit func(example *dedup.Event, events int
 // Totals implements [dedup.Store].
 func (s *Store) Totals(ctx context.Context) (dedup.Totals, error) {
 	totals := dedup.NewTotals()
-	err := s.send(ctx, callTimeout, func(statements *pgx.Batch) {
+	err := s.send(ctx, func(statements *pgx.Batch) {
 		totals = dedup.NewTotals()
 		eachKind(statements, totals.Count)
 	})
@@ -99,7 +99,7 @@ func (s *Store) Count(ctx context.Context, query dedup.Query) (int, error) {
 		matches += ` LIMIT ` + where.arg(query.Limit)
 	}
 	var events int
-	err = s.send(ctx, searchTimeout, func(statements *pgx.Batch) {
+	err = s.search(ctx, func(statements *pgx.Batch) {
 		scan(statements.Queue(`SELECT count(*) FROM (`+matches+`) matches`, where.args...), &events)
 	})
 	return events, err
@@ -121,9 +121,8 @@ func (s *Store) countKinds(ctx context.Context, query dedup.Query) (int, error) 
 	}
 	newer.and(`e.seq >= %s`, before)
 	var all, excluded int
-	err = s.send(ctx, searchTimeout, func(statements *pgx.Batch) {
+	err = s.search(ctx, func(statements *pgx.Batch) {
 		all = 0
-		statements.Queue(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
 		eachKind(statements, func(example *dedup.Event, events int) {
 			if query.Matches(example) {
 				all += events
@@ -132,7 +131,6 @@ func (s *Store) countKinds(ctx context.Context, query dedup.Query) (int, error) 
 		if before != 0 {
 			scan(statements.Queue(`SELECT count(*) FROM bonafide_events e WHERE `+newer.String(), newer.args...), &excluded)
 		}
-		statements.Queue(`COMMIT`)
 	})
 	return all - excluded, err
 }

@@ -25,7 +25,7 @@ const endStalledSQL = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity a
 // maintain ends stalled transactions and folds the counts. What fails is tried again a second later.
 func (s *Store) maintain() {
 	for sleep.For(s.ctx, time.Second) {
-		_ = s.send(s.ctx, callTimeout, func(statements *pgx.Batch) { statements.Queue(endStalledSQL) })
+		_ = s.send(s.ctx, func(statements *pgx.Batch) { statements.Queue(endStalledSQL) })
 		if s.unfolded.Load() >= foldAfter && s.tidy(s.ctx, foldCountsSQL) == nil {
 			s.unfolded.Store(0)
 		}
@@ -44,7 +44,7 @@ func (s *Store) Reclaim(ctx context.Context, _ dedup.Time) error {
 
 // tidy runs statements whose loss in a crash would do no harm.
 func (s *Store) tidy(ctx context.Context, sqls ...string) error {
-	return s.send(ctx, callTimeout, func(statements *pgx.Batch) {
+	return s.send(ctx, func(statements *pgx.Batch) {
 		begin(statements, usualPatience, false)
 		for _, sql := range sqls {
 			statements.Queue(sql)

@@ -43,7 +43,7 @@ func (s *Store) announce() {
 		case <-s.unannounced:
 		}
 		// If this fails, listeners look for themselves after quietInterval.
-		_ = s.send(s.ctx, callTimeout, func(statements *pgx.Batch) {
+		_ = s.send(s.ctx, func(statements *pgx.Batch) {
 			statements.Queue(`SELECT pg_notify($1, $2)`, channel, s.node)
 		})
 		sleep.For(s.ctx, announceInterval)

@@ -40,7 +40,7 @@ func (s *Store) Head(ctx context.Context) (dedup.Head, error) {
 		standby         bool
 		post            uint32
 	)
-	err := s.send(ctx, callTimeout, func(statements *pgx.Batch) {
+	err := s.send(ctx, func(statements *pgx.Batch) {
 		// In this order: whoever drew a seq below the last had posted by then.
 		scan(statements.Queue(`SELECT `+lastSeq+`, pg_is_in_recovery()`), &last, &standby)
 		each(statements.Queue(postsSQL), func() {

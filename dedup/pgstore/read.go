@@ -26,7 +26,7 @@ func (s *Store) List(ctx context.Context, query dedup.Query) ([]*dedup.Event, er
 	}
 	page := `SELECT * FROM bonafide_events e WHERE ` + where.String() + order + ` LIMIT ` + where.arg(query.Limit)
 	var events []*dedup.Event
-	err = s.send(ctx, searchTimeout, func(statements *pgx.Batch) {
+	err = s.search(ctx, func(statements *pgx.Batch) {
 		events = nil
 		statement := statements.Queue(`SELECT `+eventColumns+` FROM (`+page+`) e`+order, where.args...)
 		eachEvent(statement, func(e *dedup.Event) { events = append(events, e) })
@@ -195,7 +195,7 @@ const typesSQL = `WITH RECURSIVE types (type) AS (
 // storedTypes returns the types that patterns select, escaped. SQL has no patterns of quite their meaning.
 func (s *Store) storedTypes(ctx context.Context, patterns event.Patterns) ([]string, error) {
 	selected := []string{}
-	err := s.send(ctx, searchTimeout, func(statements *pgx.Batch) {
+	err := s.search(ctx, func(statements *pgx.Batch) {
 		var stored string
 		each(statements.Queue(typesSQL), func() {
 			if patterns.Match(unescape(stored)) {
@@ -212,7 +212,7 @@ const payloadsSQL = `SELECT (SELECT payload FROM bonafide_payloads WHERE seq = w
 // Payloads implements [dedup.Store].
 func (s *Store) Payloads(ctx context.Context, seqs ...uint64) ([][]byte, error) {
 	var payloads [][]byte
-	err := s.send(ctx, callTimeout, func(statements *pgx.Batch) {
+	err := s.send(ctx, func(statements *pgx.Batch) {
 		payloads = nil
 		var payload []byte
 		each(statements.Queue(payloadsSQL, seqs), func() { payloads = append(payloads, payload) }, &payload)
