@@ -10,9 +10,13 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
 )
 
-var writeFixtures = flag.String("write-fixtures", "", "folder, such as testdata/formats/3, to write a new format version's fixtures in")
+var writeFixtures = flag.String("write-fixtures", "", "folder, such as testdata/formats/4, to write a new format version's fixtures in")
 
 const fixtureKey = "KEY=a key that opens only these test fixtures"
+
+func fixtureOptions(more ...string) string {
+	return global(append(more, "encryption_key {env.KEY}", "retention off")...)
+}
 
 var fixtureBodies = map[string]string{
 	"evt_delivered": bodyOf("evt_delivered"), "evt_failed": bodyOf("evt_failed"),
@@ -26,7 +30,7 @@ func TestStoredFormats(t *testing.T) {
 		makeFixtures(t, *writeFixtures)
 	}
 	for name, load := range map[string]func(t *testing.T, n *node, fixture string) (store string){
-		"store": func(t *testing.T, n *node, fixture string) string {
+		"store*": func(t *testing.T, n *node, fixture string) string {
 			must(t, os.CopyFS(n.StoreDir(), os.DirFS(fixture)))
 			return ""
 		},
@@ -43,18 +47,8 @@ func TestStoredFormats(t *testing.T) {
 	} {
 		eachVersion(t, name, func(t *testing.T, fixture string) {
 			a, n := startApp(t, "sender"), newNode(t, fixtureKey)
-			n.start(global(load(t, n, fixture), "encryption_key {env.KEY}", "retention off"), hook(a.deliver("app")))
-			states := ""
-			for _, e := range n.events("") {
-				states += e.ID + " " + string(e.State) + ", "
-			}
-			equal(t, "events", states, "evt_delivered delivered, evt_failed failed, evt_erased erased, evt_encrypted pending, evt_journaled pending, ")
-			contains(t, "a story", n.cli("events --external-id customer-of-env_evt_failed"), "the app's complaint")
-			n.expect("200 duplicate", webhook{id: "evt_erased"})
-			n.cli("resume app")
-			n.cli("replay evt_delivered evt_failed")
-			n.awaitDrained()
-			expectFixtureBodies(t, a)
+			n.start(fixtureOptions(load(t, n, fixture)), hook(a.deliver("app")))
+			expectFixtureEvents(t, n, a)
 		})
 	}
 	eachVersion(t, "export.jsonl", func(t *testing.T, fixture string) {
@@ -71,6 +65,22 @@ func eachVersion(t *testing.T, name string, test func(t *testing.T, fixture stri
 		path, _ := filepath.Abs(fixture)
 		t.Run(fixture, func(t *testing.T) { test(t, path) })
 	}
+}
+
+func expectFixtureEvents(t *testing.T, n *node, a *app) {
+	n.awaitOpen()
+	equal(t, "damage", n.status().Store.Damaged, false)
+	states := ""
+	for _, e := range n.events("") {
+		states += e.ID + " " + string(e.State) + ", "
+	}
+	equal(t, "events", states, "evt_delivered delivered, evt_failed failed, evt_erased erased, evt_encrypted pending, evt_journaled pending, ")
+	contains(t, "a story", n.cli("events --external-id customer-of-env_evt_failed"), "the app's complaint")
+	n.expect("200 duplicate", webhook{id: "evt_erased"})
+	n.cli("resume app")
+	n.cli("replay evt_delivered evt_failed")
+	n.awaitDrained()
+	expectFixtureBodies(t, a)
 }
 
 func expectFixtureBodies(t *testing.T, a *app) {
@@ -105,8 +115,7 @@ func makeFixtures(t *testing.T, dir string) {
 
 	store := filepath.Join(dir, "store")
 	must(t, os.CopyFS(store, os.DirFS(n.StoreDir())))
-	must(t, os.Remove(filepath.Join(store, "LOCK")))
-	names, _ := filepath.Glob(filepath.Join(store, "*"))
+	names, _ := filepath.Glob(filepath.Join(store, indexFiles+"*"))
 	for _, name := range names {
 		if content := read(t, name); len(content) >= 1<<20 { // Badger's open files are long runs of zeros at the end
 			write(t, name, content[:len(strings.TrimRight(content, "\x00"))+4096])

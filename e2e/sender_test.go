@@ -40,7 +40,19 @@ func payload(id, eventType, envelope string, second int) string {
 		`{"id":%q,"status":"completed","externalId":"customer-of-%s"},"values":{"name":"חתימה סודית"}}}`+"\n", id, eventType, second, envelope, envelope)
 }
 
-func bodyOf(id string) string { return payload(id, "envelope.completed", "env_"+id, 0) }
+// largePrefix begins the ids of events of 64 KiB, and ownTypePrefix of those whose type is their id.
+const largePrefix, ownTypePrefix = "large_", "typed_"
+
+func bodyOf(id string) string {
+	eventType, padding := "envelope.completed", ""
+	switch {
+	case strings.HasPrefix(id, largePrefix):
+		padding = strings.Repeat(" ", 64<<10)
+	case strings.HasPrefix(id, ownTypePrefix):
+		eventType = id
+	}
+	return payload(id, eventType, "env_"+id, 0) + padding
+}
 
 // webhook is a request from the sender. Only its id is needed.
 type webhook struct {
