@@ -52,7 +52,7 @@ func (d *damageLog) report(finding string) {
 func (d *damageLog) reportIndex(cause error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.repair = fmt.Sprintf("its index was in doubt and has been rebuilt from the log, which loses no event (%.200s); check the disk if this recurs", cause)
+	d.repair = fmt.Sprintf("its index was in doubt and has been rebuilt from the log, which loses no event (%s); check the disk if this recurs", cause)
 	d.repairedAt = time.Now()
 	d.log.Error("the store's index is damaged, and will be rebuilt from the log", "error", cause.Error())
 }
@@ -73,8 +73,14 @@ func (d *damageLog) list() []string {
 // errIndex marks an error that puts the index in doubt. It is not [dedup.ErrDamaged], since no event is the worse for it.
 var errIndex = errors.New("the index is unsound")
 
+// indexError cuts a long cause in the middle: Badger puts the system's error last.
 func indexError(cause any) error {
-	return fmt.Errorf("%w: %.200s", errIndex, strings.Join(strings.Fields(fmt.Sprint(cause)), " "))
+	const kept = 100
+	text := []rune(strings.Join(strings.Fields(fmt.Sprint(cause)), " "))
+	if len(text) > 2*kept {
+		text = slices.Replace(text, kept, len(text)-kept, '…')
+	}
+	return fmt.Errorf("%w: %s", errIndex, string(text))
 }
 
 // recoverIndex, when deferred, turns Badger's panic over bad bytes into an error.
