@@ -31,6 +31,14 @@ func Exists(dir string) bool {
 	return err == nil || format2.Exists(dir)
 }
 
+// Owner describes a file that belongs to the user of the store in dir, or else dir itself, which may be a volume's root.
+func Owner(dir string) (fs.FileInfo, error) {
+	if info, err := os.Stat(filepath.Join(dir, lockFile)); err == nil {
+		return info, nil
+	}
+	return os.Stat(dir)
+}
+
 // claimDirectory creates and locks the store's directory. It leaves the mode of
 // one that exists, which may be a volume's root: the data is in private folders below.
 func (s *Store) claimDirectory() error {

@@ -60,7 +60,7 @@ func (c *connection) location() (gateway.Location, error) {
 		}
 	}
 	// Opening a store writes to it, and Caddy could not open another user's files afterwards.
-	if info, err := os.Stat(c.store); err == nil && atomicfile.Foreign(info) {
+	if info, err := badgerstore.Owner(c.store); err == nil && atomicfile.Foreign(info) {
 		return gateway.Location{}, fmt.Errorf("%s belongs to another user; run this as that user (sudo -u caddy …), or on a copy", c.store)
 	}
 	return gateway.Badger(c.store)
