@@ -29,6 +29,9 @@ func (s *Store) upgrade(ctx context.Context) error {
 		}
 		s.Log.Info("the store is upgraded to format 3")
 	}
+	if err := format2.ShutOut(s.Dir); err != nil {
+		return err
+	}
 	if version == 0 {
 		if err := s.markVersion(); err != nil {
 			return err
