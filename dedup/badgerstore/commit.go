@@ -224,7 +224,7 @@ func (s *Store) append(x *index, frames ...seglog.Frame) ([]seglog.Location, err
 	if err := s.beginSegment(x); err != nil {
 		return nil, err
 	}
-	return s.log.Append(frames...)
+	return s.appendToLog(frames)
 }
 
 // beginSegment starts an empty segment with the head and every setting, so that no older one is needed for those.
@@ -236,7 +236,7 @@ func (s *Store) beginSegment(x *index) error {
 	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
 		frames = append(frames, entry{Setting: name, Value: s.settings[name]}.frame())
 	}
-	_, err := s.log.Append(frames...)
+	_, err := s.appendToLog(frames)
 	return err
 }
 

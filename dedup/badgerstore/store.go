@@ -64,6 +64,7 @@ type Store struct {
 	unfinished     atomic.Int64  // deliveries
 	damagedSegment atomic.Uint32 // the last that a scan found so
 	keptGarbage    int64         // what the last whole reclaim could not free; under upkeep
+	spareBytes     int64         // the spare file's size, once it has been written; under writing
 
 	ctx        context.Context // ends with Close
 	stop       context.CancelFunc
