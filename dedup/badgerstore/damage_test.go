@@ -133,6 +133,19 @@ func TestDamagedPayloadIsNeverReturnedAndHeals(t *testing.T) {
 	f.Equal("body after the sender's next copy", f.Body("evt1"), string(storetest.Arrival("evt1", "").Message.Body))
 }
 
+func TestAPayloadThatIsCutShortFailsItsDelivery(t *testing.T) {
+	f := fixtureAt(t, t.TempDir())
+	fill(f, "evt", 1, 5000)
+	last := storeOf(f).log.Last()
+	f.OK(os.Truncate(storeOf(f).path(logDir, last.Name()), last.Size-100))
+
+	lease := f.Take(1, false)[0]
+	_, err := f.Message(t.Context(), lease.Event, lease.Payload)
+	f.Equal("it is damaged", errors.Is(err, dedup.ErrDamaged), true)
+	f.OK(f.Settle(t.Context(), lease, dedup.Result{Attempt: dedup.Attempt{Error: "test"}}, nil, true))
+	f.Equal("its state", f.Get("evt0").State(), dedup.Failed)
+}
+
 // When a compaction cannot create a table, Badger deletes its inputs and reports success.
 func TestTablesThatBadgerLosesAreMadeAgain(t *testing.T) {
 	for _, reclaims := range []bool{true, false} {

@@ -43,6 +43,9 @@ func (s *Store) load(r *record, payloadBytes int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if data == nil && payloadBytes > 0 {
+		return nil, s.loadVault(r) // cut short, but a commit will see the vault, so a lease must too
+	}
 	if data == nil || dedup.Decode(data[:vaultBytes], &r.Event.Vault) != nil {
 		r.Event.Vault = dedup.Vault{Sealed: []byte("damaged")} // which opens nothing, and says so
 		return nil, nil
