@@ -68,7 +68,7 @@ func TestFaultOutOfDescriptorsWhileServing(t *testing.T) {
 			limit("3")
 			eventually(t, "a webhook is refused for it", func() bool {
 				for line := range strings.Lines(n.Output()) {
-					if strings.Contains(line, outOfDescriptors) && (strings.Contains(line, "/log/") || strings.Contains(line, "/index")) {
+					if strings.Contains(line, outOfDescriptors) && (strings.Contains(line, "/log/") || strings.Contains(line, "index")) {
 						return true
 					}
 				}

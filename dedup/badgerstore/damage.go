@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -73,14 +74,12 @@ func (d *damageLog) list() []string {
 // errIndex marks an error that puts the index in doubt. It is not [dedup.ErrDamaged], since no event is the worse for it.
 var errIndex = errors.New("the index is unsound")
 
-// indexError cuts a long cause in the middle: Badger puts the system's error last.
 func indexError(cause any) error {
-	const kept = 100
-	text := []rune(strings.Join(strings.Fields(fmt.Sprint(cause)), " "))
-	if len(text) > 2*kept {
-		text = slices.Replace(text, kept, len(text)-kept, '…')
+	text := strings.Join(strings.Fields(fmt.Sprint(cause)), " ")
+	if strings.Contains(text, syscall.EMFILE.Error()) { // Badger does not wrap it, and it may lie past the cut
+		return fmt.Errorf("%w: %w", errIndex, syscall.EMFILE)
 	}
-	return fmt.Errorf("%w: %s", errIndex, string(text))
+	return fmt.Errorf("%w: %.200s", errIndex, text)
 }
 
 // recoverIndex, when deferred, turns Badger's panic over bad bytes into an error.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
+	"syscall"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
@@ -24,7 +24,9 @@ func (s *Store) loadIndex(ctx context.Context) (*index, error) {
 	}
 	x, err := openIndex(ctx, s.path(indexDir), s.Log)
 	switch {
-	case err != nil && (!errors.Is(err, errIndex) || strings.Contains(err.Error(), "too many open files")):
+	case errors.Is(err, syscall.EMFILE):
+		return nil, fmt.Errorf("opening its index: %w; raise the limit (ulimit -n, or LimitNOFILE), and it resumes by itself", syscall.EMFILE)
+	case err != nil && !errors.Is(err, errIndex):
 		return nil, err
 	case err != nil:
 		s.damage.reportIndex(err)
