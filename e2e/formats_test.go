@@ -115,6 +115,7 @@ func makeFixtures(t *testing.T, dir string) {
 
 	store := filepath.Join(dir, "store")
 	must(t, os.CopyFS(store, os.DirFS(n.StoreDir())))
+	must(t, os.Remove(filepath.Join(store, "SPARE"))) // only zeros
 	names, _ := filepath.Glob(filepath.Join(store, indexFiles+"*"))
 	for _, name := range names {
 		if content := read(t, name); len(content) >= 1<<20 { // Badger's open files are long runs of zeros at the end
