@@ -11,7 +11,7 @@ import (
 
 const outOfDescriptors = "too many open files"
 
-// Each higher limit lets the store get one file further.
+// Without a check beforehand, each higher limit would let Badger get one file further.
 func TestFaultOutOfDescriptorsAtStart(t *testing.T) {
 	t.Parallel()
 	must(t, rig.Need("prlimit"))
@@ -25,8 +25,8 @@ func TestFaultOutOfDescriptorsAtStart(t *testing.T) {
 	n.Kill()
 
 	refusals := 0
-	for limit, opened := 9, false; !opened; limit++ {
-		equal(t, "it needs under 40 descriptors", limit < 40, true)
+	for limit := 9; limit <= 20; limit++ {
+		opened := false
 		n.Wrapper = []string{"prlimit", fmt.Sprint("--nofile=", limit)}
 		if n.Start() == nil { // or Caddy had none for its own listeners
 			eventually(t, "the store has been tried", func() bool {
@@ -44,7 +44,7 @@ func TestFaultOutOfDescriptorsAtStart(t *testing.T) {
 	}
 	equal(t, "some limit kept the store from opening", refusals > 0, true)
 
-	n.Wrapper = nil
+	n.Wrapper = []string{"prlimit", "--nofile=100"}
 	n.restart()
 	n.cli("resume app")
 	n.awaitDrained()

@@ -1,6 +1,7 @@
 package badgerstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,10 +23,13 @@ func (s *Store) loadIndex(ctx context.Context) (*index, error) {
 	if s.free() < floorBytes {
 		return s.rebuild(ctx, s.indexBelongsInMemory(false))
 	}
+	if err := requireDescriptors(); err != nil {
+		return nil, err
+	}
 	x, err := openIndex(ctx, s.path(indexDir), s.Log)
 	switch {
 	case errors.Is(err, syscall.EMFILE):
-		return nil, fmt.Errorf("opening its index: %w; raise the limit (ulimit -n, or LimitNOFILE), and it resumes by itself", syscall.EMFILE)
+		return nil, errDescriptors
 	case err != nil && !errors.Is(err, errIndex):
 		return nil, err
 	case err != nil:
@@ -57,7 +61,7 @@ func (s *Store) loadIndex(ctx context.Context) (*index, error) {
 func (s *Store) rebuild(ctx context.Context, inMemory bool) (*index, error) {
 	if inMemory {
 		s.Log.Warn("the disk is nearly full, so the index is kept in memory until there is room")
-	} else if err := s.requireFree(floorBytes); err != nil {
+	} else if err := cmp.Or(s.requireFree(floorBytes), requireDescriptors()); err != nil {
 		return nil, err
 	}
 	x, err := createIndex(s.path(indexDir), inMemory, s.Log)
