@@ -95,6 +95,21 @@ func TestFaultKill9DuringUpgrade(t *testing.T) {
 	}
 }
 
+// An upgrade was interrupted, and the earlier build then ran for longer than its retention.
+func TestUpgradeDoesNotReviveWhatTheEarlierBuildHasForgotten(t *testing.T) {
+	t.Parallel()
+	n := start(t, "", hook(newApp(t, "sender").deliver("app")), fixtureKey)
+	n.accept("forgotten_since")
+	n.Kill()
+	for _, name := range []string{"FORMAT-3", "HEAD", "OWNER"} {
+		must(t, os.Remove(filepath.Join(n.StoreDir(), name)))
+	}
+	n.copyFormat2("store")
+	a := startApp(t, "sender")
+	n.start(fixtureOptions(), hook(a.deliver("app")))
+	expectFixtureEvents(t, n, a)
+}
+
 // A build of format 2 that could open the directory would start an empty store
 // there, and acknowledge events into files that the next upgrade takes for leftovers.
 func TestAnEarlierBuildCannotOpenTheStore(t *testing.T) {

@@ -2,10 +2,12 @@ package badgerstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 
@@ -63,11 +65,13 @@ func (s *Store) copyFormat2(ctx context.Context) error {
 	}
 
 	progress := s.newProgress("being upgraded")
+	verified := map[uint64]bool{}
+	verify := func(batch []format2.Stored) error { return s.verifyEvents(batch, verified) }
 	var events int
-	for pass, work := range []func(context.Context, []format2.Stored) error{s.copyEvents, s.verifyEvents} {
+	for pass, work := range []func([]format2.Stored) error{s.copyEvents, verify} {
 		events = 0
 		err := old.Each(batchWeight, func(batch []format2.Stored) error {
-			err := work(ctx, batch)
+			err := work(batch)
 			events += len(batch)
 			progress((float64(pass) + float64(events)/float64(max(events, old.Events))) / 2)
 			s.notReady.Store(nil) // nobody else has the store yet
@@ -79,6 +83,8 @@ func (s *Store) copyFormat2(ctx context.Context) error {
 	}
 	if events < old.Events || old.Incomplete {
 		s.damage.report(lostEvents)
+	} else if err := s.forgetAllBut(verified); err != nil {
+		return err
 	}
 	for name, value := range old.Settings {
 		if err := s.EditSetting(ctx, name, func([]byte) []byte { return value }); err != nil {
@@ -95,7 +101,7 @@ func (s *Store) copyFormat2(ctx context.Context) error {
 }
 
 // copyEvents writes those that an earlier try did not, or that the earlier build has changed since.
-func (s *Store) copyEvents(_ context.Context, batch []format2.Stored) error {
+func (s *Store) copyEvents(batch []format2.Stored) error {
 	changes := make([]*dedup.Change, len(batch))
 	for i, old := range batch {
 		changes[i] = &dedup.Change{Key: old.Event.Key(), Payload: old.Payload, Edit: func(copied *dedup.Event) *dedup.Event {
@@ -112,8 +118,8 @@ func (s *Store) copyEvents(_ context.Context, batch []format2.Stored) error {
 	return s.commit(changes)
 }
 
-// verifyEvents reads the copies back, through the index and from the log.
-func (s *Store) verifyEvents(_ context.Context, batch []format2.Stored) error {
+// verifyEvents reads the copies back, through the index and from the log, and adds their seqs to verified.
+func (s *Store) verifyEvents(batch []format2.Stored, verified map[uint64]bool) error {
 	return s.index.view(func(v view) error {
 		for _, old := range batch {
 			r, err := v.find(old.Event.Key())
@@ -127,7 +133,33 @@ func (s *Store) verifyEvents(_ context.Context, batch []format2.Stored) error {
 			if r == nil || r.Event.State() != old.Event.State() || !bytes.Equal(r.Event.Vault.Sealed, old.Event.Vault.Sealed) || !bytes.Equal(payload, old.Payload) {
 				return fmt.Errorf("the copy of event %d differs from it; check the disk, then delete %s and %s", old.Event.Seq, s.path(logDir), s.path(indexDir))
 			}
+			verified[r.Event.Seq] = true
 		}
 		return nil
 	})
+}
+
+// forgetAllBut removes what an earlier try copied and the earlier build has since finished and forgotten.
+func (s *Store) forgetAllBut(kept map[uint64]bool) error {
+	forget := func(e *dedup.Event) *dedup.Event {
+		e.Payload = dedup.PayloadForgotten
+		return e
+	}
+	var changes []*dedup.Change
+	err := s.index.view(func(v view) error {
+		return v.scan([]byte{tableEvent}, nil, false, func(key, _ []byte) (bool, error) {
+			if kept[seqAtEnd(key)] {
+				return true, nil
+			}
+			r, err := v.pointedTo(seqAtEnd(key))
+			if err == nil {
+				changes = append(changes, &dedup.Change{Key: r.Event.Key(), Edit: forget})
+			}
+			return true, err
+		})
+	})
+	for some := range slices.Chunk(changes, replayEvents) {
+		err = cmp.Or(err, s.commit(some))
+	}
+	return err
 }
