@@ -59,9 +59,11 @@ func underFaults(t *testing.T, repeatsPerRound func(inFlight int) int, fault fun
 			ids := tr.stop()
 			a.set(always(204))
 			n.awaitDrained()
-			for _, id := range ids[:min(len(ids), 200)] { // a sender retries an event whose answer it missed
-				n.expect("200 duplicate", webhook{id: id})
-			}
+			// Senders alone can repeat no more than are in flight, so they also send a copy of everything.
+			requests := len(a.seen(""))
+			n.load("evt_", len(ids))
+			n.awaitDrained()
+			equal(t, "copies of acknowledged events that reached the app", len(a.seen(""))-requests, 0)
 			a.audit(ids)
 			for run, repeats := range repeatsByRun(a) {
 				most := repeatsPerRound(inFlight)
