@@ -20,7 +20,7 @@ func TestAPIRefusesWhatItWouldDrop(t *testing.T) {
 		"events?redact=true":                              "needs bodies",
 		"events?follow=true&before=1":                     "no effect",
 		"events?follow=true&after=0&limit=1":              "would skip events",
-		"restore?dry_run=true":                            "no parameters",
+		"restore?dry_run=true":                            "unknown parameter",
 	} {
 		r := fetch(t, "POST", base+call, "")
 		equal(t, call, r.status, http.StatusBadRequest)
