@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -52,7 +53,7 @@ func (d *damageLog) report(finding string) {
 func (d *damageLog) reportIndex(cause error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.repair = fmt.Sprintf("its index was in doubt and has been rebuilt from the log, which loses no event (%.200s); check the disk if this recurs", cause)
+	d.repair = fmt.Sprintf("its index was in doubt and has been rebuilt from the log, which loses no event (%s); check the disk if this recurs", cause)
 	d.repairedAt = time.Now()
 	d.log.Error("the store's index is damaged, and will be rebuilt from the log", "error", cause.Error())
 }
@@ -74,7 +75,11 @@ func (d *damageLog) list() []string {
 var errIndex = errors.New("the index is unsound")
 
 func indexError(cause any) error {
-	return fmt.Errorf("%w: %.200s", errIndex, strings.Join(strings.Fields(fmt.Sprint(cause)), " "))
+	text := strings.Join(strings.Fields(fmt.Sprint(cause)), " ")
+	if strings.Contains(text, syscall.EMFILE.Error()) { // Badger does not wrap it, and it may lie past the cut
+		return fmt.Errorf("%w: %w", errIndex, syscall.EMFILE)
+	}
+	return fmt.Errorf("%w: %.200s", errIndex, text)
 }
 
 // recoverIndex, when deferred, turns Badger's panic over bad bytes into an error.

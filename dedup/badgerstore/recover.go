@@ -1,12 +1,13 @@
 package badgerstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
+	"syscall"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
@@ -22,9 +23,14 @@ func (s *Store) loadIndex(ctx context.Context) (*index, error) {
 	if s.free() < floorBytes {
 		return s.rebuild(ctx, s.indexBelongsInMemory(false))
 	}
+	if err := requireDescriptors(); err != nil {
+		return nil, err
+	}
 	x, err := openIndex(ctx, s.path(indexDir), s.Log)
 	switch {
-	case err != nil && (!errors.Is(err, errIndex) || strings.Contains(err.Error(), "too many open files")):
+	case errors.Is(err, syscall.EMFILE):
+		return nil, errDescriptors
+	case err != nil && !errors.Is(err, errIndex):
 		return nil, err
 	case err != nil:
 		s.damage.reportIndex(err)
@@ -55,7 +61,7 @@ func (s *Store) loadIndex(ctx context.Context) (*index, error) {
 func (s *Store) rebuild(ctx context.Context, inMemory bool) (*index, error) {
 	if inMemory {
 		s.Log.Warn("the disk is nearly full, so the index is kept in memory until there is room")
-	} else if err := s.requireFree(floorBytes); err != nil {
+	} else if err := cmp.Or(s.requireFree(floorBytes), requireDescriptors()); err != nil {
 		return nil, err
 	}
 	x, err := createIndex(s.path(indexDir), inMemory, s.Log)
