@@ -15,6 +15,8 @@ import (
 type Ledger struct {
 	store Store
 	keys  atomic.Pointer[Keys]
+	// withdrawnAt is the [Time] of this node's last pause, discard or erasure.
+	withdrawnAt atomic.Int64
 }
 
 // NewLedger fails with [ErrKeyMissing] unless keys open everything in store.

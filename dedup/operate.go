@@ -84,22 +84,43 @@ func (l *Ledger) Prune(ctx context.Context, retention time.Duration, now time.Ti
 	if retention == 0 {
 		return 0, 0, l.store.Reclaim(ctx, 0)
 	}
-	sweep := func(age time.Duration, to PayloadState, from ...PayloadState) (int, error) {
-		query := Query{Until: At(now.Add(-age)), Finished: true, Payloads: from}
-		return l.editQuery(ctx, query, func(e *Event) bool {
-			if !query.Matches(e) || e.TouchedAt >= query.Until {
-				return false
-			}
-			e.strip(to)
-			return true
-		})
-	}
-	payloads, err = sweep(retention, PayloadPruned, PayloadHeld, PayloadDamaged)
+	payloads, err = l.sweep(ctx, At(now.Add(-retention)), PayloadPruned, PayloadHeld, PayloadDamaged)
 	if err == nil {
-		ids, err = sweep(retention+MinIDRetention, PayloadForgotten, PayloadPruned)
+		ids, err = l.sweep(ctx, At(now.Add(-retention-MinIDRetention)), PayloadForgotten, PayloadPruned)
 	}
 	if err == nil {
 		err = l.store.Reclaim(ctx, At(now.Add(-retention)))
 	}
 	return payloads, ids, err
+}
+
+// reclaimPages is how many pages are pruned between two reclaims. To record a
+// pruning takes room, so on a full disk one long sweep could not wait for its end to get any.
+const reclaimPages = 200
+
+// sweep strips the finished events that nothing has touched since cutoff, and returns how many.
+func (l *Ledger) sweep(ctx context.Context, cutoff Time, to PayloadState, from ...PayloadState) (total int, err error) {
+	query := Query{Until: cutoff, Finished: true, Payloads: from}
+	strip := func(e *Event) bool {
+		if !query.Matches(e) || e.TouchedAt >= cutoff {
+			return false
+		}
+		e.strip(to)
+		return true
+	}
+	pages := 0
+	for page, err := range l.Pages(ctx, query) {
+		if err == nil {
+			page, err = l.editAll(ctx, page, strip)
+		}
+		total += len(page)
+		pages++
+		if err == nil && pages%reclaimPages == 0 {
+			err = l.store.Reclaim(ctx, 0)
+		}
+		if err != nil {
+			return total, err
+		}
+	}
+	return total, nil
 }

@@ -62,7 +62,7 @@ func (l *Ledger) Pause(ctx context.Context, queue Queue) (Pause, error) {
 func (l *Ledger) SetPaused(ctx context.Context, queue Queue, paused bool, now time.Time) error {
 	err := UpdateSetting(ctx, l, pauseSetting(queue), func(p *Pause) { p.set(paused, At(now)) })
 	if err == nil && paused {
-		outlastLeases()
+		l.outlastLeases()
 	}
 	return err
 }

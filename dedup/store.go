@@ -60,6 +60,9 @@ type Store interface {
 	// before expired have been pruned; it is zero if nothing expires.
 	Reclaim(ctx context.Context, expired Time) error
 
+	// Shared is true if other processes may have the store open.
+	Shared() bool
+
 	// Health reports on the store itself.
 	Health(ctx context.Context) Health
 

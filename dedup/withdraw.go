@@ -6,9 +6,10 @@ import (
 	"time"
 )
 
-// A lease may be on its way to a worker, on any node, when an operator pauses,
-// discards or erases. So a worker acts on what the store said only for
-// startWindow, and those commands return only after twice as long.
+// A lease may be on its way to a worker when an operator pauses, discards or
+// erases. A worker on the same node learns of that at once. On another it cannot,
+// so it acts on what the store said only for startWindow, and where a store is
+// shared, those commands return only after twice as long.
 const startWindow = 250 * time.Millisecond
 
 // ErrWithdrawn means that a leased delivery must not be attempted after all.
@@ -19,7 +20,7 @@ var ErrWithdrawn = errors.New("the delivery was paused, discarded or erased afte
 func (l *Ledger) Confirm(ctx context.Context, lease Lease, asked time.Time) error {
 	// A store that is always slower than the window must not stop all deliveries, so the last answer stands.
 	for range 2 {
-		if time.Since(asked) < startWindow {
+		if time.Since(asked) < startWindow && l.withdrawnAt.Load() < int64(At(asked)) {
 			break
 		}
 		asked = time.Now()
@@ -48,7 +49,12 @@ func (l *Ledger) checkWanted(ctx context.Context, lease Lease) error {
 }
 
 // outlastLeases returns when every lease that was granted before has been acted on, or needs confirming.
-func outlastLeases() { time.Sleep(2 * startWindow) }
+func (l *Ledger) outlastLeases() {
+	l.withdrawnAt.Store(int64(At(time.Now())))
+	if l.store.Shared() {
+		time.Sleep(2 * startWindow)
+	}
+}
 
 // cancel is editQuery for an edit that may cancel pending deliveries.
 func (l *Ledger) cancel(ctx context.Context, queries []Query, edit func(*Event) bool) (total int, err error) {
@@ -64,7 +70,7 @@ func (l *Ledger) cancel(ctx context.Context, queries []Query, edit func(*Event) 
 		}
 	}
 	if anyPending {
-		outlastLeases()
+		l.outlastLeases()
 	}
 	return total, nil
 }

@@ -176,6 +176,9 @@ func (s *Store) Head(context.Context) (head dedup.Head, err error) {
 // Changed implements [dedup.Store].
 func (s *Store) Changed() <-chan struct{} { return s.changed.Next() }
 
+// Shared implements [dedup.Store].
+func (*Store) Shared() bool { return false }
+
 // Health implements [dedup.Store].
 func (s *Store) Health(context.Context) dedup.Health {
 	_ = s.notice(s.log.CheckInPlace()) // Refusing has it

@@ -110,6 +110,9 @@ func Open(ctx context.Context, dsn string) (*Store, error) {
 
 func weigh(change *dedup.Change) int { return max(change.Weight(), batchBytes/batchItems) }
 
+// Shared implements [dedup.Store].
+func (*Store) Shared() bool { return true }
+
 // Close implements [dedup.Store].
 func (s *Store) Close() error {
 	s.writes.Close()
