@@ -69,7 +69,6 @@ type pendingWrite struct {
 // commit makes a batch durable in the log, and only then lets anyone see it.
 func (s *Store) commit(changes []*dedup.Change) error {
 	return s.withWriter(func(x *index) error {
-		s.holds.check(changes)
 		writes, err := s.plan(x, changes)
 		if err != nil {
 			return err
@@ -99,10 +98,13 @@ func (s *Store) withWriter(write func(*index) error) error {
 
 func (s *Store) plan(x *index, changes []*dedup.Change) (pending []pendingWrite, err error) {
 	var writes []*dedup.Write
-	loaded := map[uint64]*record{}
+	loaded := s.holds.check(changes)
 	head := x.state.Head
 	err = x.view(func(v view) error {
 		writes, err = dedup.Plan(changes, &head, func(change *dedup.Change) (*dedup.Event, error) {
+			if r := loaded[change.Seq]; r != nil {
+				return r.Event, nil
+			}
 			r, err := v.recordFor(change)
 			if r == nil {
 				return nil, err

@@ -63,16 +63,21 @@ func (h *holds) current(change *dedup.Change) bool {
 		return h.claims[change.Key] == change.Hold.Token
 	}
 	q := h.queueOf(change)
-	return q != nil && q.leases[change.Seq].token == change.Hold.Token
+	return q != nil && q.leases[change.Seq] != nil && q.leases[change.Seq].token == change.Hold.Token
 }
 
-// check marks the changes whose holds have ended.
-func (h *holds) check(changes []*dedup.Change) {
+// check marks the changes whose holds have ended, and returns the records that the leases still have, by seq.
+func (h *holds) check(changes []*dedup.Change) map[uint64]*record {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	records := make(map[uint64]*record, len(changes))
 	for _, change := range changes {
 		change.HoldLost = change.Hold.Token != 0 && !h.current(change)
+		if change.Hold.Destination != "" && !change.HoldLost {
+			records[change.Seq] = h.queueOf(change).leases[change.Seq].record
+		}
 	}
+	return records
 }
 
 func (h *holds) release(change *dedup.Change) { h.follow(nil, []*dedup.Change{change}) }
@@ -106,6 +111,9 @@ func (h *holds) eachQueue(e *dedup.Event, visit func(*queue, *dedup.Event, *dedu
 }
 
 func (q *queue) leave(e *dedup.Event, d *dedup.Delivery) {
+	if lease := q.leases[e.Seq]; lease != nil {
+		lease.record = nil
+	}
 	if d.State != dedup.Pending {
 		return
 	}
@@ -140,5 +148,8 @@ func (h *holds) forgetTickets() {
 	defer h.mu.Unlock()
 	for _, q := range h.queues {
 		q.forgetTickets()
+		for _, lease := range q.leases {
+			lease.record = nil
+		}
 	}
 }

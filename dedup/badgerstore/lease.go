@@ -108,7 +108,7 @@ func (l *leasing) takeFrom(lane dedup.Lane) error {
 		t := w.tickets[i]
 		if wait := t.wait(l.now); wait > 0 {
 			l.wait, allDue = min(l.wait, wait), false
-		} else if _, leased := l.queue.leases[t.seq]; !leased {
+		} else if l.queue.leases[t.seq] == nil {
 			taken, err := l.take(t)
 			if err != nil {
 				return err
@@ -151,7 +151,7 @@ func (l *leasing) take(t ticket) (taken bool, err error) {
 		l.FailingLimit--
 	}
 	l.holds.token++
-	l.queue.leases[e.Seq] = lease{token: l.holds.token, envelope: e.Envelope}
+	l.queue.leases[e.Seq] = &lease{token: l.holds.token, envelope: e.Envelope, record: r}
 	l.queue.order.busy[e.Envelope]++
 	l.records = append(l.records, r)
 	l.leases = append(l.leases, dedup.Lease{Hold: dedup.Hold{Token: l.holds.token, Destination: d.Destination}, Event: e, Superseded: superseded})

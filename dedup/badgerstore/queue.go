@@ -118,17 +118,19 @@ func (w *window) refill(v view, queue dedup.Queue, lane dedup.Lane) error {
 type queue struct {
 	dedup.Queue
 	windows [dedup.Lanes]window
-	leases  map[uint64]lease // by seq
+	leases  map[uint64]*lease // by seq
 	order   order
 }
 
 type lease struct {
 	token    uint64
 	envelope string
+	// record spares the settling a read. It is nil once the event has changed.
+	record *record
 }
 
 func newQueue(name dedup.Queue) *queue {
-	return &queue{Queue: name, leases: map[uint64]lease{}, order: newOrder()}
+	return &queue{Queue: name, leases: map[uint64]*lease{}, order: newOrder()}
 }
 
 // forgetTickets has the queue read from Badger again.

@@ -56,7 +56,7 @@ func (s *Store) garbage() (garbage, tolerated int64) {
 	if s.free() < s.reserve() {
 		tolerated = min(live/16, 64<<20)
 	}
-	return s.logBytes() - live - s.keptGarbage, max(tolerated, 256<<10)
+	return s.log.Size() - live - s.keptGarbage, max(tolerated, 256<<10)
 }
 
 func (x *index) liveBytes() int64 {
@@ -151,8 +151,10 @@ func (s *Store) moveSome(x *index, seqs []uint64, from uint32) (rest []uint64, e
 		}
 		return nil
 	})
-	if err == nil {
-		_, err = s.write(x, writes)
+	if err != nil {
+		return seqs, err
 	}
+	steps, err := s.write(x, writes)
+	s.holds.follow(steps, nil)
 	return seqs, err
 }

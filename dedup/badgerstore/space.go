@@ -3,6 +3,7 @@ package badgerstore
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -23,7 +24,22 @@ const (
 	memoryIndexLogBytes = 2 << 30
 )
 
-func (s *Store) free() int64 { return diskFree(s.Dir) }
+// freeAge is how long a reading of the free space serves. No disk fills by much in that time.
+const freeAge = 5 * time.Millisecond
+
+type freeReading struct {
+	bytes int64
+	at    time.Time
+}
+
+func (s *Store) free() int64 {
+	reading := s.freeReading.Load()
+	if reading == nil || time.Since(reading.at) > freeAge {
+		reading = &freeReading{bytes: diskFree(s.Dir), at: time.Now()}
+		s.freeReading.Store(reading)
+	}
+	return reading.bytes
+}
 
 // reserve is the free space that new events must leave.
 func (s *Store) reserve() int64 {
@@ -37,13 +53,6 @@ func unfinished(totals dedup.Totals) (deliveries int64) {
 		}
 	}
 	return deliveries
-}
-
-func (s *Store) logBytes() (total int64) {
-	for _, segment := range s.log.Segments() {
-		total += segment.Size
-	}
-	return total
 }
 
 // requireFree fails unless the disk has needed bytes free.
@@ -76,9 +85,9 @@ func (s *Store) writable(x *index) error {
 // back, it asks for room to spare, so that it does not go back and forth.
 func (s *Store) indexBelongsInMemory(isInMemory bool) bool {
 	if isInMemory {
-		return s.free() < MinReserve+s.logBytes()/4
+		return s.free() < MinReserve+s.log.Size()/4
 	}
-	return s.free() < floorBytes && s.logBytes() < memoryIndexLogBytes
+	return s.free() < floorBytes && s.log.Size() < memoryIndexLogBytes
 }
 
 // historyBytes is how much of attempts and saved responses a record may have.

@@ -26,7 +26,7 @@ func TestPruningGivesSpaceBackAndSparesTheRest(t *testing.T) {
 	answerAll(f, 3960, 204, 0)
 	f.Reopen()
 	prune(f, time.Hour, 2*time.Hour)
-	if size := storeOf(f).logBytes(); size > 3<<20 {
+	if size := storeOf(f).log.Size(); size > 3<<20 {
 		t.Errorf("the log has %d bytes for 40 payloads and 4,000 ids", size)
 	}
 	want := standings(f)
@@ -71,7 +71,7 @@ func TestAFailingAppGrowsNothing(t *testing.T) {
 	}
 	_, err := f.Accept(t.Context(), storetest.Arrival("a", ""), destinations)
 	f.OK(err)
-	before := storeOf(f).logBytes()
+	before := storeOf(f).log.Size()
 	for range 10 {
 		for _, name := range destinations {
 			leases, _, err := f.Lease(t.Context(), dedup.LeaseRequest{Queue: dedup.Queue{Endpoint: "default", Destination: name}, Limit: 1, FailingLimit: 1})
@@ -80,7 +80,7 @@ func TestAFailingAppGrowsNothing(t *testing.T) {
 			f.OK(f.Settle(t.Context(), leases[0], dedup.Result{Attempt: dedup.Attempt{At: now, Status: 500}, RetryAt: now}, &dedup.Response{Body: make([]byte, 1024)}, false))
 		}
 	}
-	f.Equal("the log's size", storeOf(f).logBytes(), before)
+	f.Equal("the log's size", storeOf(f).log.Size(), before)
 	e := f.Get("a")
 	f.Equal("the record is small", historySize(e) <= 32<<10, true)
 	for _, d := range e.Deliveries {

@@ -42,7 +42,7 @@ func (s *Store) spendSpare() bool {
 
 // keepSpare makes the spare file as large as the log, up to its limit, while there is room for that.
 func (s *Store) keepSpare() {
-	want := min((s.logBytes()/spareStep+1)*spareStep, maxSpareBytes)
+	want := min((s.log.Size()/spareStep+1)*spareStep, maxSpareBytes)
 	if want == s.spareBytes || s.free() < MinReserve+max(0, want-s.spareBytes) {
 		return
 	}

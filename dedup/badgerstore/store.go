@@ -61,6 +61,7 @@ type Store struct {
 	// rebuilt, and notReady how that is going.
 	broken, doubt, notReady atomic.Pointer[error]
 
+	freeReading    atomic.Pointer[freeReading]
 	unfinished     atomic.Int64  // deliveries
 	damagedSegment atomic.Uint32 // the last that a scan found so
 	keptGarbage    int64         // what the last whole reclaim could not free; under upkeep

@@ -43,7 +43,7 @@ func (s *Store) upgrade(ctx context.Context) error {
 }
 
 func (s *Store) requireRoomToUpgrade(bytes int64) error {
-	needed := MinReserve + max(0, bytes-s.logBytes()) + max(0, min(bytes, maxSpareBytes)-s.logBytes())
+	needed := MinReserve + max(0, bytes-s.log.Size()) + max(0, min(bytes, maxSpareBytes)-s.log.Size())
 	if free := s.free(); free < needed {
 		return fmt.Errorf("that needs %s of free disk, and there is %s; free some space and it resumes by itself, or go back to the earlier build",
 			humanize.IBytes(uint64(needed)), humanize.IBytes(uint64(free)))

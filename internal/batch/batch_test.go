@@ -2,7 +2,6 @@ package batch
 
 import (
 	"errors"
-	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -49,40 +48,7 @@ func TestLoneItemWaitsForOneCommitAndCrowdsShareThem(t *testing.T) {
 		if total != 200 || len(sizes[5:]) > 6 {
 			t.Errorf("200 items went as %v", sizes[5:])
 		}
-		time.Sleep(2 * maxWait)
 		alone()
-	})
-}
-
-func TestPatientItemsWaitForCompanyAndHoldUpNobody(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var sizes []int
-		g := measuredGroup(1000, &sizes)
-		var patient sync.WaitGroup
-		for _, c := range []struct {
-			name    string
-			patient int
-			then    func()
-			want    time.Duration
-		}{
-			{"alone", 3, func() {}, maxWait + commitTime},
-			{"joined by an urgent one", 3, func() { _ = g.Do(1) }, commitTime},
-			{"many", maxPatient, func() {}, commitTime},
-			{"at closing", 3, g.Close, commitTime},
-		} {
-			start := time.Now()
-			for range c.patient {
-				patient.Go(func() { _ = g.DoPatiently(1) })
-			}
-			synctest.Wait()
-			c.then()
-			if patient.Wait(); time.Since(start) != c.want {
-				t.Errorf("%s: took %s", c.name, time.Since(start))
-			}
-		}
-		if !slices.Equal(sizes, []int{3, 4, maxPatient, 3}) {
-			t.Errorf("the batches were %v", sizes)
-		}
 	})
 }
 

@@ -19,6 +19,8 @@ import (
 // segmentName has a segment's number, and when it was started, in Unix milliseconds.
 const segmentName = "%08d-%d.log"
 
+const zeroBytes = 512 << 10
+
 // Errors after which a log must be opened again.
 var (
 	ErrDisplaced = errors.New("its directory was deleted or replaced")
@@ -46,6 +48,8 @@ type Log struct {
 	disk   Disk
 	marker File
 	buffer *bufio.Writer
+	// zeroed is how far the last segment's file goes. See [Log.zeroAhead].
+	zeroed int64
 
 	mu       sync.RWMutex
 	segments []*segment // oldest first, and never empty
@@ -62,6 +66,16 @@ func (l *Log) Segments() []Segment {
 		described[i] = s.Segment
 	}
 	return described
+}
+
+// Size is that of all frames.
+func (l *Log) Size() (total int64) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	for _, s := range l.segments {
+		total += s.Size
+	}
+	return total
 }
 
 // Last describes the last segment.
@@ -94,10 +108,11 @@ func (l *Log) Append(frames ...Frame) ([]Location, error) {
 	}
 	err := l.buffer.Flush()
 	if err == nil {
+		l.zeroAhead(end.Offset, end.Offset-s.Size)
 		err = s.file.Sync()
 	}
 	if err != nil {
-		if undoErr := errors.Join(s.file.Truncate(s.Size), s.file.Sync()); undoErr != nil {
+		if undoErr := l.trim(); undoErr != nil {
 			return nil, fmt.Errorf("%w: %w", ErrUncertain, err)
 		}
 		return nil, err
@@ -110,6 +125,21 @@ func (l *Log) Append(frames ...Frame) ([]Location, error) {
 	l.mu.Unlock()
 	_ = l.mark(l.segments[0].Number) // it may lag
 	return locations, nil
+}
+
+// zeroAhead fills the file ahead of small writes. To sync a write that does not
+// make a file longer takes half the time, as the file system has nothing to record.
+func (l *Log) zeroAhead(end, written int64) {
+	if end > l.zeroed && written < zeroBytes/4 {
+		n, _ := l.last().file.WriteAt(make([]byte, zeroBytes), end) // it is not needed
+		l.zeroed = end + int64(n)
+	}
+}
+
+// trim ends the last segment's file at its last frame, durably.
+func (l *Log) trim() error {
+	l.zeroed = 0
+	return errors.Join(l.last().file.Truncate(l.last().Size), l.last().file.Sync())
 }
 
 // CheckInPlace fails with [ErrDisplaced] if what is written would not be found
@@ -127,6 +157,9 @@ func (l *Log) CheckInPlace() error {
 
 // Roll starts a new segment, numbered above both the last one and after.
 func (l *Log) Roll(after uint32) error {
+	if err := l.trim(); err != nil {
+		return err
+	}
 	next, err := l.create(Segment{Number: max(after, l.last().Number) + 1, Started: time.Now()})
 	if err != nil {
 		return err
@@ -264,6 +297,9 @@ func (l *Log) Scan(s Segment, visit func(Entry) error) (damaged []int64, err err
 
 // Close closes the files. All that matters was synced.
 func (l *Log) Close() {
+	if l.zeroed > 0 {
+		_ = l.trim() // or the next Open does
+	}
 	for _, s := range l.segments {
 		_ = s.file.Close()
 	}

@@ -2,7 +2,6 @@ package seglog
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -141,5 +140,5 @@ func (l *Log) repairTail(sound Position) error {
 	}
 	s.Size = sound.Offset
 	// The sync also covers what a killed process wrote and never synced, which is about to count as stored.
-	return errors.Join(s.file.Truncate(s.Size), s.file.Sync())
+	return l.trim()
 }
