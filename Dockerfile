@@ -14,5 +14,7 @@ ENV XDG_DATA_HOME=/data XDG_CONFIG_HOME=/data
 # Acknowledged events live here, so it must outlast the container.
 VOLUME /data
 EXPOSE 8080
+# It waits out a rebuild of the index or an upgrade of the store.
+HEALTHCHECK --interval=15s --timeout=5s --start-period=5m CMD ["caddy", "bonafide", "ready"]
 ENTRYPOINT ["caddy"]
 CMD ["run", "--config", "/etc/caddy/Caddyfile"]

@@ -23,8 +23,10 @@ func init() {
 	httpcaddyfile.RegisterGlobalOption("bonafide_webhooks", parseGlobal)
 	httpcaddyfile.RegisterDirective("bonafide_webhooks", parseWebhooks)
 	httpcaddyfile.RegisterDirective("bonafide_inspector", parseInspector)
+	httpcaddyfile.RegisterHandlerDirective("bonafide_ready", parseReady)
 	// Ahead of rewrite and handle, either of which would take a request around it.
 	httpcaddyfile.RegisterDirectiveOrder("bonafide_webhooks", httpcaddyfile.After, "request_body")
+	httpcaddyfile.RegisterDirectiveOrder("bonafide_ready", httpcaddyfile.After, "request_body")
 	// Behind basic_auth and forward_auth, which name its user.
 	httpcaddyfile.RegisterDirectiveOrder("bonafide_inspector", httpcaddyfile.Before, "handle")
 }
@@ -36,6 +38,10 @@ func init() {
 //		retention <duration> | off
 //		min_free_disk <size>
 //		encryption_key <key> [<older key>...]
+//		notify <url> {
+//			after <duration>
+//		}
+//		heartbeat <url> [<interval>]
 //	}
 func parseGlobal(d *caddyfile.Dispenser, earlier any) (any, error) {
 	d.Next()
@@ -68,6 +74,26 @@ func parseGlobal(d *caddyfile.Dispenser, earlier any) (any, error) {
 		}},
 		"min_free_disk":  size(&app.MinFreeDisk),
 		"encryption_key": list(&app.EncryptionKey),
+		"notify": repeatable(option{block: func() error {
+			args := d.RemainingArgs()
+			if len(args) != 1 {
+				return d.Err("notify takes one URL, best as {env.*}; after goes in a block")
+			}
+			target := module.Notify{URL: args[0]}
+			err := parseBlock(d, nil, options{"after": duration(&target.After)})
+			app.Notify = append(app.Notify, target)
+			return err
+		}}),
+		"heartbeat": {arguments: func(args []string) error {
+			if len(args) == 0 || len(args) > 2 {
+				return usage("a URL, and then optionally an interval such as 1m")
+			}
+			app.Heartbeat = &module.Heartbeat{URL: args[0]}
+			if len(args) == 1 {
+				return nil
+			}
+			return duration(&app.Heartbeat.Interval).arguments(args[1:])
+		}},
 	})
 	return httpcaddyfile.App{Name: module.AppName, Value: caddyconfig.JSON(app, nil)}, err
 }
@@ -109,6 +135,7 @@ func parseMatcher(h httpcaddyfile.Helper) (path string, matchers caddy.ModuleMap
 //		timeout <duration>
 //		events <pattern>...
 //		mode live|test
+//		expect_every <duration>
 //		deliver <name> [<url>] { ... }
 //	}
 func parseWebhooks(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
@@ -122,16 +149,17 @@ func parseWebhooks(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) 
 	}
 	o := &handler.Options
 	err = parseBlock(h.Dispenser, o.CheckValues, options{
-		"name":        text(&o.Name),
-		"secret":      repeatable(list(&o.Secret)),
-		"secret_file": text(&o.SecretFile),
-		"endpoint_id": text(&o.EndpointID),
-		"app_secret":  list(&o.AppSecret),
-		"tolerance":   duration(&o.Tolerance),
-		"max_body":    size(&o.MaxBody),
-		"timeout":     duration(&o.Timeout),
-		"events":      list(&o.Events),
-		"mode":        text(&o.Mode),
+		"name":         text(&o.Name),
+		"secret":       repeatable(list(&o.Secret)),
+		"secret_file":  text(&o.SecretFile),
+		"endpoint_id":  text(&o.EndpointID),
+		"app_secret":   list(&o.AppSecret),
+		"tolerance":    duration(&o.Tolerance),
+		"max_body":     size(&o.MaxBody),
+		"timeout":      duration(&o.Timeout),
+		"events":       list(&o.Events),
+		"mode":         text(&o.Mode),
+		"expect_every": duration(&o.ExpectEvery),
 		"deliver": repeatable(option{block: func() error {
 			destination, err := parseDestination(h)
 			o.Deliver = append(o.Deliver, destination)
@@ -254,4 +282,15 @@ func parseInspector(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error)
 	}
 	err = parseBlock(h.Dispenser, inspector.Check, options{"user": text(&inspector.User), "read_only": flag(&inspector.ReadOnly)})
 	return h.NewRoute(matchers, inspector), err
+}
+
+// parseReady reads:
+//
+//	bonafide_ready [<matcher>]
+func parseReady(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
+	h.Next()
+	if h.NextArg() || h.NextBlock(0) {
+		return nil, h.Err(`bonafide_ready takes only a path that starts with "/", or a named matcher`)
+	}
+	return new(module.Ready), nil
 }

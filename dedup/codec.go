@@ -13,6 +13,7 @@ import (
 var (
 	buffers    = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	encoder, _ = cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.UserBufferEncMode()
 	// Header values and paths are stored as received, which need not be UTF-8.
 	decoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode()
 )
@@ -29,7 +30,7 @@ func Encode[T any](record *T) []byte {
 // EncodeTo adds to buffer what [Encode] returns.
 func EncodeTo[T any](buffer *bytes.Buffer, record *T) {
 	start := buffer.Len()
-	if err := cbor.MarshalToBuffer(record, buffer); err != nil {
+	if err := encoder.MarshalToBuffer(record, buffer); err != nil {
 		panic(err) // records are plain data, which always encodes
 	}
 	buffer.Write(binary.BigEndian.AppendUint32(buffer.AvailableBuffer(), crc32.Checksum(buffer.Bytes()[start:], castagnoli)))

@@ -150,6 +150,9 @@ type traffic struct {
 	// acknowledged counts the events taken, and refused the 4xx other than 409.
 	acknowledged, refused atomic.Int64
 
+	// pace is how long a sender rests after each event.
+	pace atomic.Int64
+
 	stopping atomic.Bool
 	senders  sync.WaitGroup
 	ids      sync.Map
@@ -190,6 +193,7 @@ func startTraffic(t testing.TB, senders int, nodes ...*node) *traffic {
 				}
 				tr.ids.Store(id, true)
 				tr.acknowledged.Add(1)
+				time.Sleep(time.Duration(tr.pace.Load()))
 			}
 		})
 	}

@@ -3,22 +3,19 @@ rule_files: [alerts.yml]
 tests:
   - interval: 1m
     input_series:
-      - { series: 'caddy_bonafide_oldest_waiting_seconds{endpoint="default",destination="app"}', values: "0+60x40" }
-      - { series: 'caddy_bonafide_destination_paused{endpoint="default",destination="app"}', values: "0x40" }
-      - { series: 'caddy_bonafide_oldest_waiting_seconds{endpoint="default",destination="held"}', values: "0+60x40" }
-      - { series: 'caddy_bonafide_destination_paused{endpoint="default",destination="held"}', values: "1x40" }
-      - { series: 'caddy_bonafide_requests_total{endpoint="default",outcome="bad_signature"}', values: "0+1x40" }
-      - { series: 'caddy_bonafide_secret_matches_total{endpoint="default",fingerprint="a"}', values: "0+1x40" }
-      - { series: 'caddy_bonafide_requests_total{endpoint="wrong",outcome="bad_signature"}', values: "0+1x40" }
+      - { series: 'caddy_bonafide_problem{kind="destination_failing",endpoint="default",destination="app"}', values: "1x20 stale" }
+      - { series: 'caddy_bonafide_problem{kind="deliveries_failed",endpoint="brief",destination="site"}', values: "1x5 stale" }
+      - { series: caddy_bonafide_store_up, values: "1x20 stale" }
     alert_rule_test:
-      - { alertname: WebhookBacklogOld, eval_time: 10m, exp_alerts: [] }
-      - alertname: WebhookBacklogOld
-        eval_time: 30m
+      - { alertname: WebhookProblem, eval_time: 5m, exp_alerts: [] }
+      - alertname: WebhookProblem
+        eval_time: 10m
         exp_alerts:
-          - exp_labels: { severity: warning, endpoint: default, destination: app }
-            exp_annotations: { summary: An event has waited over 15 minutes for default/app. }
-      - alertname: WebhookNothingVerifies
-        eval_time: 30m
+          - exp_labels: { severity: critical, kind: destination_failing, endpoint: default, destination: app }
+            exp_annotations: { summary: "destination_failing default/app. For the cause and the remedy, run caddy bonafide status." }
+      - { alertname: WebhookGatewayAbsent, eval_time: 10m, exp_alerts: [] }
+      - alertname: WebhookGatewayAbsent
+        eval_time: 25m
         exp_alerts:
-          - exp_labels: { severity: warning, endpoint: wrong }
-            exp_annotations: { summary: Signed requests reach wrong and none verifies. Check its secret and the clock. }
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "The webhook gateway is not running, or is not being scraped." }

@@ -1,4 +1,4 @@
-// Package module is the gateway's edge to Caddy: its app, its two handlers and
+// Package module is the gateway's edge to Caddy: its app, its handlers and
 // its admin routes. The exported fields of its types are the JSON config.
 package module
 
@@ -35,6 +35,7 @@ func init() {
 	caddy.RegisterModule(new(App))
 	caddy.RegisterModule(new(Handler))
 	caddy.RegisterModule(new(Inspector))
+	caddy.RegisterModule(new(Ready))
 	caddy.RegisterModule(adminRoutes{})
 	caddy.RegisterModule(surveyTrigger{})
 }
@@ -56,6 +57,12 @@ type App struct {
 	// Keys of at least 32 characters. The first encrypts, and all decrypt.
 	// {env.*} and {file.*} are resolved. Default: none.
 	EncryptionKey []string `json:"encryption_key,omitempty"`
+
+	// Where to send problems. Default: nowhere.
+	Notify []Notify `json:"notify,omitempty"`
+
+	// Default: none.
+	Heartbeat *Heartbeat `json:"heartbeat,omitempty"`
 
 	gateway   *gateway.Gateway
 	config    *gateway.Config
@@ -116,6 +123,9 @@ func (a *App) Provision(ctx caddy.Context) error {
 	}
 	a.config.Keys, err = dedup.NewKeys(a.EncryptionKey...)
 	if a.EncryptionKey, a.Store = nil, nil; err != nil {
+		return err
+	}
+	if err := a.loadNotifications(); err != nil {
 		return err
 	}
 	if a.config.Emit, err = emitter(ctx); err != nil {

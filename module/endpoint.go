@@ -64,7 +64,7 @@ func (a *App) addEndpoint(ctx caddy.Context, o *Options) (*endpoint, error) {
 	}
 
 	e := &endpoint{app: a, digest: digest, unnamed: o.Name == "", Endpoint: &ingress.Endpoint{
-		Name: name, Events: o.Events, Mode: event.Mode(o.Mode),
+		Name: name, Events: o.Events, Mode: event.Mode(o.Mode), ExpectEvery: time.Duration(o.ExpectEvery),
 		Tolerance: cmp.Or(time.Duration(o.Tolerance), signature.DefaultTolerance), MaxBody: cmp.Or(o.MaxBody, defaultMaxBody),
 	}}
 	if err := e.loadSecrets(o); err != nil {

@@ -94,7 +94,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return nil
 	}
 
-	x := &ingress.Exchange{Endpoint: h.endpoint.Endpoint, Writer: w, Request: r, Original: originalURL(r), Next: forward, Ledger: h.ledger}
+	x := &ingress.Exchange{Endpoint: h.endpoint.Endpoint, Writer: w, Request: r, Original: originalURL(r), Peer: peerOf(r), Next: forward, Ledger: h.ledger}
 	addPlaceholders(r, h.endpoint.Name, &x.Subject)
 	h.app.gateway.Receiver.Serve(x)
 	if extra, ok := ctx.Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {

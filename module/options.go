@@ -63,6 +63,9 @@ type Options struct {
 	// "live" or "test" refuses events whose testMode says the opposite. Default: either.
 	Mode string `json:"mode,omitempty"`
 
+	// A longer silence is a problem. With no event yet, it counts from the first start. Default: any.
+	ExpectEvery caddy.Duration `json:"expect_every,omitempty"`
+
 	// With any destination, the endpoint is an inbox: it answers once an event is
 	// on disk, and delivers by itself. With none, it passes requests to the next handler.
 	Deliver []*Destination `json:"deliver,omitempty"`
@@ -129,6 +132,8 @@ func (o *Options) CheckValues() error {
 		return errors.New("tolerance must be at least 1s, as timestamps are in whole seconds")
 	case (o.MaxBody != 0 && o.MaxBody < minMaxBody) || o.MaxBody > dedup.MaxBodyBytes:
 		return errors.New("max_body must be between 64 bytes and 128MiB; a number with no unit is bytes")
+	case o.ExpectEvery != 0 && (o.ExpectEvery < caddy.Duration(time.Second) || o.ExpectEvery > caddy.Duration(366*24*time.Hour)):
+		return errors.New("expect_every must be between 1s and 366d")
 	case tooShort(o.Timeout):
 		return fmt.Errorf("timeout %w", errTooShort)
 	case strings.HasPrefix(o.SecretFile, signature.SecretPrefix):

@@ -6,6 +6,8 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
 )
 
 // unanswered ends a chain of handlers without writing anything.
@@ -18,6 +20,12 @@ func replacerOf(r *http.Request) *caddy.Replacer {
 // originalURL returns the URL that the client asked for, before any rewrite.
 func originalURL(r *http.Request) *url.URL {
 	return r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request).URL
+}
+
+func peerOf(r *http.Request) (peer ingress.Peer) {
+	peer.ClientIP, _ = caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
+	peer.Trusted, _ = caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey).(bool)
+	return peer
 }
 
 // vouchedVar holds a request's [vouched]. Config can set variables, but not to that type.

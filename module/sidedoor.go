@@ -75,7 +75,7 @@ func (c *checkpoint) Select(pool reverseproxy.UpstreamPool, r *http.Request, w h
 	}
 	if caddyhttp.GetVar(r.Context(), refusedVar) == nil {
 		caddyhttp.SetVar(r.Context(), refusedVar, true)
-		c.receiver.RefuseSideDoor(bypassed.Endpoint, w, r)
+		c.receiver.RefuseSideDoor(bypassed.Endpoint, w, r, peerOf(r))
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/headers"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 )
@@ -49,7 +48,7 @@ func (i *Inspector) userHeader() string {
 func (i *Inspector) userOf(r *http.Request) string {
 	replacer := replacerOf(r)
 	user := strings.TrimSpace(replacer.ReplaceAll(i.User, ""))
-	if i.userHeader() == "" || caddyhttp.GetVar(r.Context(), caddyhttp.TrustedProxyVarKey) == true {
+	if i.userHeader() == "" || peerOf(r).Trusted {
 		return user
 	}
 	for _, source := range i.userSources {

@@ -28,6 +28,7 @@ func (e *endpoint) compileWhen(ctx caddy.Context, d *delivery.Destination, expre
 			return fmt.Errorf("when: %w", err)
 		}
 	}
+	d.WhenText = expression
 	d.When = func(r *http.Request, key dedup.Key, facts event.Facts) (bool, error) {
 		if r.RemoteAddr == "" { // a replay, which no server has prepared
 			r = e.prepare(r, nil, &ingress.Subject{ID: key.ID, Facts: facts})

@@ -19,8 +19,10 @@ type search struct {
 	states stateSet
 	// vaults is true if the events need them.
 	vaults bool
-	visit  func(*dedup.Event)
-	found  int
+	// digestsSuffice is true for a count that need decode no record.
+	digestsSuffice bool
+	visit          func(*dedup.Event)
+	found          int
 }
 
 // List implements [dedup.Store].
@@ -35,9 +37,7 @@ func (s *Store) List(ctx context.Context, query dedup.Query) (events []*dedup.Ev
 // Count implements [dedup.Store].
 func (s *Store) Count(ctx context.Context, query dedup.Query) (int, error) {
 	h := s.newSearch(query)
-	if events, known, err := h.countFromSpans(); known || err != nil {
-		return events, err
-	}
+	h.digestsSuffice = h.countsAlone()
 	err := h.run(ctx)
 	return h.found, err
 }
@@ -52,27 +52,24 @@ func (s *Store) newSearch(query dedup.Query) *search {
 	return &search{Query: query, store: s, states: states, vaults: len(query.Indexes) > 0, visit: func(*dedup.Event) {}}
 }
 
-// countFromSpans counts a query that asks for everything, or for one state.
-func (h *search) countFromSpans() (events int, known bool, err error) {
+// countsAlone reports whether the query is so plain that a span wholly within its bounds need not be read to count it.
+func (h *search) countsAlone() bool {
 	rest := h.Query
-	rest.States, rest.Before, rest.Limit = nil, 0, 0
-	if len(h.States) > 1 || !reflect.ValueOf(rest).IsZero() {
-		return 0, false, nil
+	rest.States, rest.Since, rest.Until, rest.After, rest.Before, rest.Limit = nil, 0, 0, 0, 0, 0
+	return len(h.States) <= 1 && reflect.ValueOf(rest).IsZero()
+}
+
+// countWhole counts a span without reading it, if it may.
+func (h *search) countWhole(sp *span, next, end uint64) (counted bool) {
+	if !h.digestsSuffice || end-next != spanSeqs-1 || !h.InRange(next, sp.earliest) || !h.InRange(end, sp.latest) {
+		return false
 	}
-	err = h.store.withReader(func(x *index) error {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		known = h.Before == 0 || h.Before > x.state.Head
-		for _, sp := range x.spans {
-			if len(h.States) == 0 {
-				events += int(sp.events)
-			} else {
-				events += sp.inStates(h.states)
-			}
-		}
-		return nil
-	})
-	return events, known, err
+	if len(h.States) == 0 {
+		h.found += int(sp.events)
+	} else {
+		h.found += sp.inStates(h.states)
+	}
+	return true
 }
 
 func (h *search) over() bool { return h.After+1 >= h.Before || (h.Limit > 0 && h.found >= h.Limit) }
@@ -112,6 +109,10 @@ func (h *search) advance(x *index, v view) error {
 		if d.states&h.states == 0 || !h.InRange(seq, d.received) {
 			return true, nil
 		}
+		if h.digestsSuffice {
+			h.found++
+			return true, nil
+		}
 		r, err := decodeRecord(key, value)
 		if err == nil {
 			err = h.examine(r)
@@ -145,7 +146,8 @@ func (h *search) nextStretch(x *index) (from, to uint64) {
 	defer x.mu.Unlock()
 	for !h.over() {
 		next, end := h.ahead()
-		if x.spans[next/spanSeqs].mayMatch(&h.Query, h.states) {
+		sp := x.spans[next/spanSeqs]
+		if sp.mayMatch(&h.Query, h.states) && !h.countWhole(sp, next, end) {
 			break
 		}
 		h.pass(end)
@@ -154,7 +156,7 @@ func (h *search) nextStretch(x *index) (from, to uint64) {
 	beyond := *h
 	for range stretchSeqs / spanSeqs {
 		next, end := beyond.ahead()
-		if beyond.over() || !x.spans[next/spanSeqs].mayMatch(&h.Query, h.states) {
+		if beyond.over() || h.digestsSuffice || !x.spans[next/spanSeqs].mayMatch(&h.Query, h.states) {
 			break
 		}
 		to = end

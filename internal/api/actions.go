@@ -120,7 +120,7 @@ func (c *call) restore() error {
 	if _, err := io.Copy(spool, c.r.Body); err != nil {
 		return err
 	}
-	info, err := c.ledger.Restore(c.r.Context(), spool, c.flag("merge"))
+	info, err := c.Gateway.Restore(c.r.Context(), c.ledger, spool, c.flag("merge"))
 	if errors.Is(err, dedup.ErrNotEmpty) {
 		return &Error{Status: http.StatusConflict, Message: err.Error()}
 	} else if err != nil {

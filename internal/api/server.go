@@ -40,13 +40,17 @@ type route struct {
 	privileged bool
 	// uploads is true if the body is a file and not a form.
 	uploads bool
-	selects bool
+	// storeless is true if it works while the store is away.
+	storeless bool
+	selects   bool
 	// parameters take one value, and lists any number.
 	parameters, lists []string
 }
 
 var routes = map[string]route{
-	"status":  {serve: (*call).status},
+	"status":  {serve: (*call).status, storeless: true},
+	"ready":   {serve: (*call).ready, storeless: true},
+	"notify":  {serve: (*call).notify, acts: true, storeless: true},
 	"events":  {serve: (*call).events, selects: true, parameters: []string{"after", "before", "follow", "bodies", "redact", "skip_missing"}},
 	"count":   {serve: (*call).count, selects: true},
 	"backup":  {serve: (*call).backup, privileged: true},
@@ -125,7 +129,7 @@ func (c *call) serve() (err error) {
 	if err := c.parse(route); err != nil {
 		return err
 	}
-	if name != "status" { // which reports a store that is away
+	if !route.storeless {
 		if c.ledger, err = c.Gateway.Ledger(c.r.Context()); err != nil {
 			return err
 		}

@@ -27,6 +27,7 @@ func (c *connection) withStore(use func(*api.Client) error) error {
 		return err
 	}
 	config := gateway.NewConfig(slog.New(slog.DiscardHandler))
+	config.Unwatched = true
 	if config.Keys, err = readKeys(c.keyFile); err != nil {
 		return err
 	}

@@ -23,11 +23,11 @@ func statusCommand() *cobra.Command {
 	var conn connection
 	cmd := &cobra.Command{
 		Use: "status", Args: cobra.NoArgs,
-		Short:   "Shows endpoints, backlogs, secrets, disk, refusals and warnings",
-		Example: examples("status", "status --json | jq .warnings", "status --url https://app.example.com/inspector --user admin:PASSWORD"),
+		Short:   "Shows endpoints, backlogs, secrets, disk, refusals and problems",
+		Example: examples("status", "status --json | jq .problems", "status --url https://app.example.com/inspector --user admin:PASSWORD"),
 	}
 	conn.addFlags(cmd)
-	check := cmd.Flags().Bool("check", false, "exit non-zero if there is any warning")
+	check := cmd.Flags().Bool("check", false, "exit non-zero if there is any problem")
 	return command(cmd, func(ctx context.Context, out *output, _ []string) error {
 		status, err := conn.status(ctx)
 		if err != nil {
@@ -38,8 +38,8 @@ func statusCommand() *cobra.Command {
 		} else {
 			printStatus(out, status)
 		}
-		if *check && len(status.Warnings) > 0 {
-			return errors.New(human.Count(len(status.Warnings), "warning"))
+		if *check && len(status.Problems) > 0 {
+			return errors.New(human.Count(len(status.Problems), "problem"))
 		}
 		return err
 	})
@@ -53,18 +53,19 @@ func printStatus(out *output, status *gateway.Status) {
 	if len(status.Refusals) > 0 {
 		out.line("")
 		out.line("Recent refusals")
-		refusals := out.table("  ")
+		refusals := out.table("  ", "LAST", "FIRST", "COUNT", "ENDPOINT", "LAST FROM", "STATUS", "CAUSE")
 		for _, r := range status.Refusals[:min(len(status.Refusals), shownRefusals)] {
-			refusals.row(ago(r.At), r.Endpoint, r.Remote, strconv.Itoa(r.Status), r.Reason)
+			refusals.row(ago(r.At), ago(r.FirstAt), humanize.Comma(int64(r.Count)), r.Endpoint, r.Remote, strconv.Itoa(r.Status), r.Reason)
 		}
 		refusals.print()
 	}
-	if len(status.Warnings) > 0 {
+	if len(status.Problems) > 0 {
 		out.line("")
-		out.line("Warnings")
+		out.line("Problems")
 	}
-	for _, warning := range status.Warnings {
-		out.line("  ! %s", warning)
+	for _, p := range status.Problems {
+		out.line("  ! %s", p)
+		out.line("    %s, began %s", p.Kind, ago(p.Since))
 	}
 }
 
@@ -77,7 +78,7 @@ func printStore(out *output, store gateway.StoreStatus) {
 	if !store.Encrypted {
 		facts = append(facts, "not encrypted")
 	}
-	if store.Error != "" && store.Events == 0 {
+	if store.Unknown {
 		facts = []string{"unavailable"}
 	}
 	out.line("  %s", strings.Join(facts, ", "))
@@ -103,7 +104,11 @@ func printEndpoint(out *output, endpoint *gateway.EndpointStatus) {
 	if len(endpoint.Destinations) > 0 {
 		destinations := out.table("  ", "DESTINATION", "CONDITION", "BACKLOG", "OLDEST", "FAILED", "SUCCESS (1H)", "ADDRESS")
 		for _, d := range endpoint.Destinations {
-			destinations.row(d.Name, d.Condition(), strconv.Itoa(d.Pending), ago(d.OldestWaiting), strconv.Itoa(d.Failed),
+			if d.Unknown {
+				destinations.row(d.Name, d.Condition, "?", "?", "?", "?", d.Address)
+				continue
+			}
+			destinations.row(d.Name, d.Condition, strconv.Itoa(d.Pending), ago(d.OldestWaiting), strconv.Itoa(d.Failed),
 				human.Percent(d.Successes, d.Attempts), d.Address)
 		}
 		destinations.print()

@@ -93,7 +93,7 @@ func (w *worker) classify(d *Destination, lease dedup.Lease, answer Answer, atte
 }
 
 func (w *worker) settle(lease dedup.Lease, result dedup.Result, response *dedup.Response, damaged bool) {
-	w.monitor.Attempt(w.queue, result.Attempt)
+	w.monitor.Attempt(w.queue, lease.Event.Type, result.Attempt)
 	recorded := w.persist(func() error { return w.ledger.Settle(w.sending, lease, result, response, damaged) })
 	if recorded && !result.Attempt.Succeeded() && result.RetryAt == 0 {
 		w.gaveUp(lease.Event, result.Attempt.Summary())

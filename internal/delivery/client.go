@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -73,7 +74,7 @@ func (c *Client) aim(r *http.Request, p *Parcel) {
 	}
 	if c.asProxy {
 		// Apps that insist on HTTPS go by these.
-		r.Header["X-Forwarded-Host"] = []string{r.Host}
+		r.Header["X-Forwarded-Host"] = []string{cmp.Or(r.Header.Get("X-Forwarded-Host"), r.Host)}
 		r.Header["X-Forwarded-Proto"] = []string{"http"}
 		if p.Message.TLS {
 			r.Header["X-Forwarded-Proto"][0] = "https"

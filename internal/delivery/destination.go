@@ -36,7 +36,8 @@ type Destination struct {
 
 	Events event.Patterns
 	// When, if not nil, must also hold for the destination to take an event.
-	When func(*http.Request, dedup.Key, event.Facts) (bool, error)
+	When     func(*http.Request, dedup.Key, event.Facts) (bool, error)
+	WhenText string
 
 	Concurrency int
 	Rate        Rate

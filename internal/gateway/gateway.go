@@ -16,6 +16,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/notify"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
@@ -35,7 +36,12 @@ type Config struct {
 	// Retention is zero to keep everything.
 	Retention   time.Duration
 	MinFreeDisk int64
-	Log         *slog.Logger
+	Notify      []*notify.Target
+	// Heartbeat may be nil.
+	Heartbeat *notify.Heartbeat
+	// Unwatched is true for a command on a stopped store, whose problems are not the gateway's.
+	Unwatched bool
+	Log       *slog.Logger
 	// Emit, if not nil, is called for each notice, one at a time.
 	Emit func(monitor.Notice)
 
@@ -68,12 +74,14 @@ type Gateway struct {
 	Monitor  *monitor.Monitor
 	Receiver *ingress.Receiver
 
-	stop    context.CancelFunc
-	stopped chan struct{}
-	tried   chan struct{} // closed after the first try at opening the store
-	heard   chan struct{} // closed then too, or once the store says that it will take a while
-	diskLow atomic.Bool
-	users   atomic.Int64 // requests that hold the ledger
+	stop      context.CancelFunc
+	stopped   chan struct{}
+	tried     chan struct{} // closed after the first try at opening the store
+	heard     chan struct{} // closed then too, or once the store says that it will take a while
+	readiness readiness
+	arrivals  arrivals
+	diskLow   atomic.Bool
+	users     atomic.Int64 // requests that hold the ledger
 
 	mu sync.RWMutex
 	// config is in force. successors have started, and wait for it to be withdrawn.
@@ -139,10 +147,14 @@ func (g *Gateway) Withdraw(c *Config) {
 }
 
 func (g *Gateway) adopt(c *Config) {
+	replaces := g.config != nil
 	g.config, c.adopted = c, true
 	g.Monitor.SetLog(c.Log)
 	for _, endpoint := range c.Endpoints {
 		g.Monitor.Metrics.Expect(endpoint.Name)
+		if replaces {
+			g.Monitor.End(monitor.Unstored, endpoint.Name) // the new config may be the remedy
+		}
 		g.Monitor.Secrets(endpoint.Name, endpoint.Secrets.InForce(time.Now()))
 	}
 	g.session.configure(c)

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,10 +15,11 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
+	problemGauge  = gauge("problem", "Problems that hold now. Absent if there is none.", "kind", "endpoint", "destination")
 	backlogGauge  = gauge("backlog", "Deliveries that wait.", "endpoint", "destination")
 	oldestGauge   = gauge("oldest_waiting_seconds", "Age of the oldest delivery that waits.", "endpoint", "destination")
 	failedGauge   = gauge("failed", "Deliveries that were given up on and are kept.", "endpoint", "destination")
-	upGauge       = gauge("destination_up", "0 while the destination is down or removed.", "endpoint", "destination")
+	upGauge       = gauge("destination_up", "0 while the destination is down, failing or removed.", "endpoint", "destination")
 	pausedGauge   = gauge("destination_paused", "1 while the destination is paused.", "endpoint", "destination")
 	rotationGauge = gauge("rotation_detected", "1 while the sender signs with a secret that is missing here.", "endpoint")
 	storeUpGauge  = gauge("store_up", "1 while new events can be stored.")
@@ -37,7 +39,7 @@ func (g *Gateway) Collectors() []prometheus.Collector {
 
 func (gauges) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		backlogGauge, oldestGauge, failedGauge, upGauge, pausedGauge, rotationGauge, storeUpGauge, damagedGauge, sizeGauge, freeGauge, reserveGauge,
+		problemGauge, backlogGauge, oldestGauge, failedGauge, upGauge, pausedGauge, rotationGauge, storeUpGauge, damagedGauge, sizeGauge, freeGauge, reserveGauge,
 	} {
 		out <- desc
 	}
@@ -56,6 +58,19 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	status := g.gateway.Status(ctx)
 
 	set(storeUpGauge, flag[status.Store.Error == ""])
+	problems := map[[3]string]float64{}
+	for _, p := range status.Problems {
+		problems[[3]string{string(p.Kind), p.Endpoint, p.Destination}]++
+	}
+	for labels, count := range problems {
+		set(problemGauge, count, labels[:]...)
+	}
+	for _, endpoint := range status.Endpoints {
+		set(rotationGauge, flag[!endpoint.RotationDeadline.IsZero()], endpoint.Name)
+	}
+	if status.Store.Unknown {
+		return // a zero would say that all is well
+	}
 	set(damagedGauge, flag[status.Store.Damaged])
 	set(sizeGauge, float64(status.Store.SizeBytes))
 	if status.Store.ReserveBytes > 0 {
@@ -63,7 +78,6 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 		set(reserveGauge, float64(status.Store.ReserveBytes))
 	}
 	for _, endpoint := range status.Endpoints {
-		set(rotationGauge, flag[!endpoint.RotationDeadline.IsZero()], endpoint.Name)
 		for _, d := range endpoint.Destinations {
 			var age time.Duration
 			if !d.OldestWaiting.IsZero() {
@@ -72,7 +86,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 			set(backlogGauge, float64(d.Pending), endpoint.Name, d.Name)
 			set(oldestGauge, age.Seconds(), endpoint.Name, d.Name)
 			set(failedGauge, float64(d.Failed), endpoint.Name, d.Name)
-			set(upGauge, flag[d.DownSince.IsZero() && !d.Removed], endpoint.Name, d.Name)
+			set(upGauge, flag[!slices.Contains([]string{"down", "failing", "removed"}, d.Condition)], endpoint.Name, d.Name)
 			set(pausedGauge, flag[d.Paused], endpoint.Name, d.Name)
 		}
 	}

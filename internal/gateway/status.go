@@ -1,15 +1,12 @@
 package gateway
 
 import (
-	"cmp"
-	"context"
-	"maps"
-	"slices"
+	"encoding/json"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/problem"
 )
 
 // Status is the gateway at a glance. docs/api.md describes its JSON.
@@ -17,22 +14,46 @@ type Status struct {
 	Store     StoreStatus       `json:"store"`
 	Endpoints []*EndpointStatus `json:"endpoints"`
 	Refusals  []monitor.Refusal `json:"recent_refusals"`
-	Warnings  []string          `json:"warnings"`
+	Problems  []problem.Problem `json:"problems"`
+	// Warnings are the problems, each as a line of text.
+	Warnings []string `json:"warnings"`
+
+	byName map[string]*EndpointStatus
 }
 
 // StoreStatus is the store's part of [Status].
 type StoreStatus struct {
 	Location
 	// Error is why new events cannot be stored, if they cannot.
-	Error        string `json:"error,omitempty"`
-	Events       int    `json:"events"`
-	SizeBytes    int64  `json:"size_bytes"`
-	FreeBytes    int64  `json:"free_bytes,omitempty"`
-	ReserveBytes int64  `json:"reserve_bytes,omitempty"`
-	Encrypted    bool   `json:"encrypted"`
+	Error string `json:"error,omitempty"`
+	// Unknown is true if the store cannot be read. The figures below are then left out of the JSON.
+	Unknown      bool  `json:"unknown,omitempty"`
+	Events       int   `json:"events"`
+	SizeBytes    int64 `json:"size_bytes"`
+	FreeBytes    int64 `json:"free_bytes,omitempty"`
+	ReserveBytes int64 `json:"reserve_bytes,omitempty"`
+	Encrypted    bool  `json:"encrypted"`
 	// Keys counts the stored payloads under each encryption key; "none" has the rest.
 	Keys    map[string]int `json:"keys"`
 	Damaged bool           `json:"damaged"`
+
+	findings   []string
+	unreadable int
+	restoring  bool
+}
+
+// MarshalJSON states no figure that is unknown.
+func (s StoreStatus) MarshalJSON() ([]byte, error) {
+	type whole StoreStatus
+	if !s.Unknown {
+		return json.Marshal(whole(s))
+	}
+	return json.Marshal(struct {
+		Location
+		Error     string `json:"error"`
+		Unknown   bool   `json:"unknown"`
+		Encrypted bool   `json:"encrypted"`
+	}{s.Location, s.Error, true, s.Encrypted})
 }
 
 // EndpointStatus is one endpoint of [Status].
@@ -46,12 +67,18 @@ type EndpointStatus struct {
 	Secrets      []SecretStatus       `json:"secrets"`
 	// RotationDeadline is set while the sender signs with a secret that is missing here.
 	RotationDeadline time.Time `json:"rotation_deadline,omitzero"`
+
+	fileProblem string
 }
 
 // DestinationStatus is one destination of [EndpointStatus].
 type DestinationStatus struct {
 	Name    string `json:"name"`
 	Address string `json:"address,omitempty"`
+	// Condition is one word for how it stands.
+	Condition string `json:"condition"`
+	// Unknown is as in [StoreStatus].
+	Unknown bool `json:"unknown,omitempty"`
 	// Removed is true if only its backlog is left.
 	Removed   bool      `json:"removed,omitempty"`
 	Paused    bool      `json:"paused"`
@@ -65,22 +92,23 @@ type DestinationStatus struct {
 	// Attempts and Successes are of the last hour.
 	Attempts  int `json:"attempts_last_hour"`
 	Successes int `json:"successes_last_hour"`
+
+	// retrying and failed sum up a sample of its pending and its failed deliveries.
+	retrying, failed monitor.Streak
 }
 
-// Condition is one word for how the destination stands.
-func (d *DestinationStatus) Condition() string {
-	switch {
-	case d.Removed:
-		return "removed"
-	case d.Paused:
-		return "paused"
-	case !d.DownSince.IsZero():
-		return "down"
-	case !d.ThrottledUntil.IsZero():
-		return "throttled"
-	default:
-		return "up"
+// MarshalJSON states no figure that is unknown.
+func (d DestinationStatus) MarshalJSON() ([]byte, error) {
+	type whole DestinationStatus
+	if !d.Unknown {
+		return json.Marshal(whole(d))
 	}
+	return json.Marshal(struct {
+		Name      string `json:"name"`
+		Address   string `json:"address,omitempty"`
+		Condition string `json:"condition"`
+		Unknown   bool   `json:"unknown"`
+	}{d.Name, d.Address, d.Condition, true})
 }
 
 // FromConfig is the source of a secret that is in Caddy's config.
@@ -98,6 +126,8 @@ type SecretStatus struct {
 	LastMatched time.Time `json:"last_matched,omitzero"`
 	Matches     int       `json:"matches"`
 	Unneeded    bool      `json:"no_longer_needed"`
+
+	endsInUse bool
 }
 
 // Condition says in a few words how the secret stands.
@@ -110,143 +140,4 @@ func (s SecretStatus) Condition() string {
 	default:
 		return "in force"
 	}
-}
-
-// Status works even while the store does not.
-func (g *Gateway) Status(ctx context.Context) *Status {
-	config, now := g.Config(), time.Now()
-	status := &Status{
-		Store:     StoreStatus{Location: g.Location, Encrypted: config.Keys.CurrentID() != "", Keys: map[string]int{}},
-		Endpoints: []*EndpointStatus{}, Refusals: g.Monitor.Refusals(), Warnings: []string{},
-	}
-	for _, endpoint := range config.Endpoints {
-		described := status.endpoint(endpoint.Name)
-		if described.Form, described.Places = "inbox", endpoint.Places; endpoint.PassThrough() {
-			described.Form = "pass-through"
-		}
-		for _, d := range endpoint.Destinations {
-			described.Destinations = append(described.Destinations, &DestinationStatus{Name: d.Queue.Destination, Address: d.Address})
-		}
-	}
-	if err := g.describeStore(ctx, status, now); err != nil {
-		status.Store.Error = err.Error()
-		status.warn("Webhooks get 503: %s", err)
-	}
-	for _, endpoint := range config.Endpoints {
-		g.describeSecrets(status, endpoint, now)
-	}
-	status.warnOfDestinations(now)
-	return status
-}
-
-func (s *Status) endpoint(name string) *EndpointStatus {
-	i := slices.IndexFunc(s.Endpoints, func(e *EndpointStatus) bool { return e.Name == name })
-	if i < 0 {
-		i, s.Endpoints = len(s.Endpoints), append(s.Endpoints, &EndpointStatus{
-			Name: name, Form: "removed", Events: map[dedup.State]int{}, Destinations: []*DestinationStatus{}, Secrets: []SecretStatus{},
-		})
-	}
-	return s.Endpoints[i]
-}
-
-func (e *EndpointStatus) destination(name string) *DestinationStatus {
-	i := slices.IndexFunc(e.Destinations, func(d *DestinationStatus) bool { return d.Name == name })
-	if i < 0 {
-		i, e.Destinations = len(e.Destinations), append(e.Destinations, &DestinationStatus{Name: name, Removed: true})
-	}
-	return e.Destinations[i]
-}
-
-func (g *Gateway) describeStore(ctx context.Context, status *Status, now time.Time) error {
-	await(ctx, g.heard)
-	s, err := g.current()
-	if s == nil {
-		return err
-	}
-	totals, err := s.ledger.Totals(ctx)
-	if err != nil {
-		return err
-	}
-	unreadable := status.count(totals)
-	_ = g.Monitor.Load(ctx, s.ledger) // other nodes' statistics; this node's serve without them
-	lastHour := g.Monitor.Traffic().Sum(now.Add(-time.Hour), now.Add(time.Minute))
-	for _, endpoint := range status.Endpoints {
-		endpoint.Destinations = slices.DeleteFunc(endpoint.Destinations, func(d *DestinationStatus) bool { return d.Removed && d.Pending+d.Failed == 0 })
-		for _, d := range endpoint.Destinations {
-			queue := dedup.Queue{Endpoint: endpoint.Name, Destination: d.Name}
-			d.Attempts, d.Successes = lastHour.Tally(queue).Attempts, lastHour.Tally(queue).Successes
-			if err := s.describeQueue(ctx, queue, d); err != nil {
-				return err
-			}
-		}
-	}
-	health := s.ledger.Health(ctx)
-	status.Store.SizeBytes, status.Store.FreeBytes, status.Store.ReserveBytes = health.Size, health.Free, health.Reserve
-	status.Store.Damaged = len(health.Damage)+unreadable > 0
-	restoring, err := s.ledger.Restoring(ctx)
-	status.warnOfStore(health, unreadable, restoring)
-	return cmp.Or(health.Refusing, err)
-}
-
-// count spreads the totals over the status, and returns how many payloads are damaged.
-func (s *Status) count(totals dedup.Totals) (damaged int) {
-	byEndpoint := func(a, b dedup.EventGroup) int { return cmp.Compare(a.Endpoint, b.Endpoint) }
-	for _, group := range slices.SortedFunc(maps.Keys(totals.Events), byEndpoint) {
-		events := totals.Events[group]
-		s.Store.Events += events
-		s.endpoint(group.Endpoint).Events[group.State] += events
-		if group.Payload == dedup.PayloadHeld {
-			s.Store.Keys[cmp.Or(group.KeyID, "none")] += events
-		} else if group.Payload == dedup.PayloadDamaged && !group.State.Finished() {
-			damaged += events
-		}
-	}
-	byDestination := func(a, b dedup.DeliveryGroup) int { return cmp.Compare(a.Queue.Destination, b.Queue.Destination) }
-	for _, group := range slices.SortedFunc(maps.Keys(totals.Deliveries), byDestination) {
-		d := s.endpoint(group.Queue.Endpoint).destination(group.Queue.Destination)
-		switch group.State {
-		case dedup.Pending:
-			d.Pending = totals.Deliveries[group]
-		case dedup.Failed:
-			d.Failed = totals.Deliveries[group]
-		case dedup.Delivered:
-			d.Delivered = totals.Deliveries[group]
-		default:
-		}
-	}
-	return damaged
-}
-
-func (s *session) describeQueue(ctx context.Context, queue dedup.Queue, d *DestinationStatus) error {
-	pause, err := s.ledger.Pause(ctx, queue)
-	d.Paused, d.DownSince = pause.Paused(), s.scheduler.DownSince(queue)
-	d.ThrottledUntil = s.scheduler.ThrottledUntil(queue)
-	if err != nil || d.Pending == 0 {
-		return err
-	}
-	query := queue.Waiting()
-	query.Limit = 1
-	oldest, err := s.ledger.List(ctx, query)
-	if len(oldest) > 0 {
-		d.OldestWaiting = oldest[0].Delivery(queue.Destination).Since.Time()
-	}
-	return err
-}
-
-func (g *Gateway) describeSecrets(status *Status, endpoint *ingress.Endpoint, now time.Time) {
-	endpoint.Secrets.Refresh()
-	secrets, problem := endpoint.Secrets.All()
-	report, described := g.Monitor.Secrets(endpoint.Name, endpoint.Secrets.InForce(now)), status.endpoint(endpoint.Name)
-	for _, secret := range secrets {
-		use := report.Use(secret.Fingerprint)
-		described.Secrets = append(described.Secrets, SecretStatus{
-			Fingerprint: secret.Fingerprint, Source: cmp.Or(secret.File, FromConfig), Owner: secret.Owner,
-			InForce: secret.InForce(now), Until: secret.Until,
-			LastMatched: use.LastMatched.Time(), Matches: use.Matches, Unneeded: report.Unneeded(secret.Fingerprint),
-		})
-	}
-	if since := report.RotatingSince(); since != 0 {
-		described.RotationDeadline = since.Time().Add(monitor.RotationWindow)
-	}
-	status.warnOfSecrets(endpoint, report, problem, now)
 }

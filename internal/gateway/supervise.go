@@ -23,6 +23,11 @@ const healthInterval = 5 * time.Second
 func (g *Gateway) supervise(ctx context.Context) {
 	defer close(g.stopped)
 	go g.emitNotices(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	if !g.Config().Unwatched {
+		watching.Go(func() { g.watch(ctx) })
+	}
 	markTried := sync.OnceFunc(func() { close(g.tried) })
 	markHeard := sync.OnceFunc(func() { close(g.heard) })
 	progress := func(notReady error) {

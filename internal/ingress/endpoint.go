@@ -4,6 +4,7 @@ package ingress
 
 import (
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
@@ -26,15 +27,24 @@ type Endpoint struct {
 	Mode       event.Mode
 	// Destinations is only [dedup.Site] in the pass-through form.
 	Destinations []*delivery.Destination
+	// ExpectEvery, unless it is zero, is the longest silence that is no problem.
+	ExpectEvery time.Duration
+
+	listFilters sync.Once
+	filters     []Filter
 }
 
 // PassThrough reports whether the sender gets the app's answer.
 func (e *Endpoint) PassThrough() bool { return e.Destinations[0].Queue.Destination == dedup.Site }
 
+func (e *Endpoint) admits(facts event.Facts) bool {
+	return e.Mode.Admits(facts.Mode) && e.Events.Match(facts.Type)
+}
+
 // Route returns where an event goes. request returns its request, and is called
 // only if a condition needs that.
 func (e *Endpoint) Route(id string, facts event.Facts, request func(*delivery.Destination) *http.Request) (routing dedup.Routing) {
-	if !e.Mode.Admits(facts.Mode) || !e.Events.Match(facts.Type) {
+	if !e.admits(facts) {
 		return routing
 	}
 	for _, d := range e.Destinations {

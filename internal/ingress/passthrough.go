@@ -32,7 +32,7 @@ func (rc *Receiver) passThrough(ctx context.Context, x *Exchange, ledger *dedup.
 	start := time.Now()
 	answer := x.forward(ctx, stamp, a.Message.Body, site.Timeout)
 	attempt, response := answer.Attempt(start)
-	rc.monitor.Attempt(site.Queue, attempt)
+	rc.monitor.Attempt(site.Queue, a.Facts.Type, attempt)
 	if err := ledger.Forwarded(ctx, a, claim, attempt, response); err != nil {
 		return err
 	}

@@ -1,14 +1,15 @@
 package ingress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -42,6 +43,7 @@ type Exchange struct {
 	Request  *http.Request
 	// Original is the URL that the sender asked for, before any rewrite.
 	Original *url.URL
+	Peer     Peer
 	// Next is the rest of the site's handlers.
 	Next delivery.Handler
 	// Ledger returns the ledger, and a function to call when done with it.
@@ -49,6 +51,16 @@ type Exchange struct {
 
 	// Subject is filled in as the request is handled.
 	Subject
+
+	storeAway bool
+}
+
+// Peer is what the server makes of the other end of a request.
+type Peer struct {
+	// ClientIP is that of the client, also behind a trusted proxy.
+	ClientIP string
+	// Trusted is true for a proxy whose X-Forwarded-* headers may be believed.
+	Trusted bool
 }
 
 // Subject is what placeholders and logs say of a request. Nothing but the
@@ -76,13 +88,21 @@ func (rc *Receiver) Serve(x *Exchange) {
 	if err := rc.receive(x, start); err != nil {
 		rc.refuse(x, start, asRefusal(err))
 	}
+	if x.ID != "" && x.Outcome != monitor.Unavailable {
+		rc.monitor.End(monitor.Unstored, x.Endpoint.Name)
+	}
 	rc.monitor.Request(x.Endpoint.Name, x.Outcome, time.Since(start))
 }
 
 func (rc *Receiver) refuse(x *Exchange, at time.Time, r *refusal) {
-	remote, _, _ := net.SplitHostPort(x.Request.RemoteAddr)
+	switch {
+	case r.outcome == monitor.BadSignature || r.outcome == monitor.Stale:
+		rc.monitor.Extend(monitor.Unverified, x.Endpoint.Name, string(r.outcome), "")
+	case r.outcome == monitor.Unavailable && !x.storeAway: // which is a problem of its own
+		rc.monitor.Extend(monitor.Unstored, x.Endpoint.Name, event.Clip(cmp.Or(r.cause, error(r)).Error(), 300), "")
+	}
 	rc.monitor.Refused(monitor.Refusal{
-		At: at, Endpoint: x.Endpoint.Name, Outcome: r.outcome, Status: r.status, Reason: r.reason, Remote: remote,
+		At: at, Endpoint: x.Endpoint.Name, Outcome: r.outcome, Status: r.status, Reason: r.reason, Remote: x.Peer.ClientIP,
 	}, r.cause)
 	x.answer(r.status, r.outcome, r.reason)
 }
@@ -164,19 +184,36 @@ func (rc *Receiver) receive(x *Exchange, now time.Time) error {
 		return &refusal{http.StatusRequestEntityTooLarge, monitor.TooLarge, reason, nil}
 	}
 	x.ID, x.Facts = stamp.ID, facts
+	rc.monitor.End(monitor.Unverified, endpoint.Name)
 	ledger, done, err := x.Ledger(r.Context())
 	if err != nil {
+		x.storeAway = true
 		return err
 	}
 	defer done()
 	rc.monitor.Matched(endpoint.Name, endpoint.Secrets, match, now)
 	return rc.dispatch(x, ledger, stamp, &dedup.Arrival{
 		Key: dedup.Key{Endpoint: endpoint.Name, ID: stamp.ID}, Facts: x.Facts, SignedBy: match.Fingerprints, At: now,
-		Message: dedup.Message{
-			Family: stamp.Family, SignedAt: stamp.Unix, TLS: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https",
-			Host: r.Host, Path: x.Original.EscapedPath(), Query: x.Original.RawQuery, Headers: dedup.KeptHeaders(r.Header), Body: body,
-		},
+		Message: x.message(stamp, body),
 	})
+}
+
+func (x *Exchange) message(stamp signature.Stamp, body []byte) dedup.Message {
+	r := x.Request
+	m := dedup.Message{
+		Family: stamp.Family, SignedAt: stamp.Unix, TLS: r.TLS != nil,
+		Host: r.Host, Path: x.Original.EscapedPath(), Query: x.Original.RawQuery, Headers: dedup.KeptHeaders(r.Header), Body: body,
+	}
+	if !x.Peer.Trusted {
+		return m
+	}
+	if proto := r.Header.Get("X-Forwarded-Proto"); proto != "" {
+		m.TLS = strings.HasPrefix(proto, "https") // after several proxies it is a list, with the sender's first
+	}
+	if host := r.Header.Get("X-Forwarded-Host"); host != "" {
+		m.Headers = append(m.Headers, dedup.Header{Name: "X-Forwarded-Host", Value: host})
+	}
+	return m
 }
 
 // answerChallenge answers a sender that asks whether this is its endpoint. A
@@ -218,6 +255,7 @@ func bodyRefusal(err error, endpoint *Endpoint) error {
 func (rc *Receiver) dispatch(x *Exchange, ledger *dedup.Ledger, stamp signature.Stamp, a *dedup.Arrival) error {
 	ctx := context.WithoutCancel(x.Request.Context())
 	routing := x.Endpoint.Route(x.ID, x.Facts, func(*delivery.Destination) *http.Request { return x.Request })
+	rc.watchFilters(x.Endpoint, x.Facts, routing)
 	if len(routing.Destinations) > 0 && x.Endpoint.PassThrough() {
 		return rc.passThrough(ctx, x, ledger, stamp, a)
 	}

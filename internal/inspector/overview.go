@@ -12,14 +12,16 @@ const chartHeight = 100
 
 type chart struct {
 	Day   bool // a day by half hours, rather than an hour by minutes
-	Total *monitor.Bucket
-	Peak  int
-	Width int
-	Bars  []bar
+	Total gateway.Period
+	// Partial is true if the store is away, so that what it accepted is unknown.
+	Partial bool
+	Peak    int
+	Width   int
+	Bars    []bar
 }
 
 type bar struct {
-	*monitor.Bucket
+	gateway.Period
 	X        int
 	Segments []segment
 }
@@ -29,17 +31,20 @@ type segment struct {
 	Y, Height float64
 }
 
-func newChart(traffic *monitor.Traffic, day bool, now time.Time) chart {
+func (v *visit) chart(day bool) chart {
 	step, bars := time.Minute, 60
 	if day {
 		step, bars = 30*time.Minute, 48
 	}
-	end := now.Truncate(step).Add(step)
-	start := end.Add(-time.Duration(bars) * step)
-	c := chart{Day: day, Total: traffic.Sum(start, end), Width: 10 * bars}
-	for i := range bars {
-		b := traffic.Sum(start.Add(time.Duration(i)*step), start.Add(time.Duration(i+1)*step))
-		c.Bars, c.Peak = append(c.Bars, bar{Bucket: b, X: 10*i + 1}), max(c.Peak, b.Accepted+b.Duplicate+b.Refused+b.Failed)
+	periods, err := v.Gateway.Traffic(v.r.Context(), step, bars)
+	c := chart{Day: day, Total: gateway.Period{Bucket: new(monitor.Bucket)}, Partial: err != nil, Width: 10 * bars}
+	for i, p := range periods {
+		c.Bars = append(c.Bars, bar{Period: p, X: 10*i + 1})
+		c.Peak = max(c.Peak, p.Accepted+p.Duplicate+p.Refused+p.Failed)
+		c.Total.Accepted += p.Accepted
+		c.Total.Duplicate += p.Duplicate
+		c.Total.Refused += p.Refused
+		c.Total.Failed += p.Failed
 	}
 	for i, b := range c.Bars {
 		y := float64(chartHeight)
@@ -60,7 +65,9 @@ func (v *visit) overview() error {
 	return show(v, "Overview", struct {
 		*gateway.Status
 		Chart chart
-	}{status, newChart(v.Gateway.Monitor.Traffic(), v.r.Form.Get("range") == "day", time.Now())})
+	}{status, v.chart(v.r.Form.Get("range") == "day")})
 }
 
-func (v *visit) refusals() error { return show(v, "Refusals", v.Gateway.Monitor.Refusals()) }
+func (v *visit) refusals() error {
+	return show(v, "Refusals", v.Gateway.Status(v.r.Context()).Refusals)
+}

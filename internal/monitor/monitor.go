@@ -3,10 +3,9 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,16 +37,6 @@ const (
 	Unavailable  Outcome = "unavailable"
 )
 
-// Refusal is a request that was turned away. It keeps nothing that the request said.
-type Refusal struct {
-	At       time.Time `json:"at"`
-	Endpoint string    `json:"endpoint"`
-	Outcome  Outcome   `json:"outcome"`
-	Status   int       `json:"status"`
-	Reason   string    `json:"reason"`
-	Remote   string    `json:"remote"`
-}
-
 // Notice is something that an operator may want to act on automatically.
 type Notice struct {
 	Name string
@@ -60,12 +49,13 @@ const (
 	DestinationDown  = "bonafide_destination_down"
 	DestinationUp    = "bonafide_destination_up"
 	RotationDetected = "bonafide_rotation_detected"
+	Problem          = "bonafide_problem"
+	ProblemCleared   = "bonafide_problem_cleared"
 	DiskLow          = "bonafide_disk_low"
 )
 
 const (
-	keptRefusals = 100
-	quietPeriod  = 10 * time.Second
+	quietPeriod = 10 * time.Second
 )
 
 // Monitor is safe for concurrent use.
@@ -75,7 +65,8 @@ type Monitor struct {
 	notices chan Notice
 
 	mu       sync.Mutex
-	refusals []Refusal
+	refusals saved[refusals, *refusals]
+	streaks  saved[Streaks, *Streaks]
 	quiet    map[string]*quiet
 	traffic  saved[Traffic, *Traffic]
 	secrets  saved[secretUses, *secretUses]
@@ -91,7 +82,11 @@ type quiet struct {
 // New returns a monitor that logs to log.
 func New(log *slog.Logger) *Monitor {
 	m := &Monitor{Metrics: newMetrics(), notices: make(chan Notice, 1024), quiet: map[string]*quiet{}, announced: map[string]dedup.Time{}}
-	m.traffic.name, m.secrets.name = "traffic", "secrets"
+	// What is saved often makes the embedded store's log grow, so good news waits.
+	m.traffic.schedule = schedule{name: "traffic", soon: 10 * time.Second, atLatest: time.Minute}
+	m.secrets.schedule = schedule{name: "secrets", atLatest: 2 * time.Second}
+	m.streaks.schedule = schedule{name: "streaks", soon: 2 * time.Second, atLatest: 30 * time.Second}
+	m.refusals.schedule = schedule{name: "refusals", atLatest: 2 * time.Second}
 	m.SetLog(log)
 	return m
 }
@@ -144,19 +139,24 @@ func (m *Monitor) Request(endpoint string, outcome Outcome, took time.Duration) 
 	m.Metrics.requestSeconds.WithLabelValues(endpoint).Observe(took.Seconds())
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	switch bucket := m.traffic.edit().bucket(time.Now()); outcome {
-	case Accepted, Delivered, Ignored:
-		bucket.Accepted++
+	switch outcome {
+	case Accepted, Delivered, Ignored, Failed, Challenge: // the store counts events, and a failure is counted as its attempt
+		return
 	case Duplicate, InFlight:
-		bucket.Duplicate++
-	case Failed, Challenge: // a failure is counted as its attempt
+		m.traffic.edit().bucket(time.Now()).Duplicate++
 	default:
-		bucket.Refused++
+		m.traffic.edit().bucket(time.Now()).Refused++
 	}
+	m.traffic.hurry()
 }
 
 // Attempt counts an attempt at a delivery.
-func (m *Monitor) Attempt(queue dedup.Queue, attempt dedup.Attempt) {
+func (m *Monitor) Attempt(queue dedup.Queue, eventType string, attempt dedup.Attempt) {
+	if attempt.Succeeded() {
+		m.End(Attempts, queue.String())
+	} else {
+		m.Extend(Attempts, queue.String(), AnswerName(attempt), TypeName(eventType))
+	}
 	result := "delivered"
 	if attempt.Error != "" {
 		result = "error"
@@ -173,47 +173,27 @@ func (m *Monitor) Attempt(queue dedup.Queue, attempt dedup.Attempt) {
 		tally.Successes++
 	} else {
 		bucket.Failed++
+		m.traffic.hurry()
 	}
 	bucket.add(tally)
 }
 
-// Refused notes and logs a refusal. cause, if not nil, is a fault on this side,
-// which the operator is told and the sender is not.
-func (m *Monitor) Refused(refusal Refusal, cause error) {
-	level := slog.LevelWarn
-	if cause != nil {
-		level, refusal.Reason = slog.LevelError, cause.Error()
-	}
-	m.mu.Lock()
-	if len(m.refusals) == keptRefusals {
-		m.refusals = m.refusals[1:]
-	}
-	m.refusals = append(m.refusals, refusal)
-	m.mu.Unlock()
-	m.LogSparingly(level, refusal.Endpoint+" "+string(refusal.Outcome), "refused a webhook",
-		slog.String("endpoint", refusal.Endpoint), slog.Int("status", refusal.Status),
-		slog.String("reason", refusal.Reason), slog.String("remote", refusal.Remote))
-}
-
-// Refusals returns this node's latest refusals, newest first.
-func (m *Monitor) Refusals() []Refusal {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	refusals := append([]Refusal{}, m.refusals...)
-	slices.Reverse(refusals)
-	return refusals
-}
-
 // Load reads what all nodes have saved.
-func (m *Monitor) Load(ctx context.Context, ledger *dedup.Ledger) error {
-	return errors.Join(m.secrets.load(ctx, &m.mu, ledger), m.traffic.load(ctx, &m.mu, ledger))
+func (m *Monitor) Load(ctx context.Context, ledger *dedup.Ledger) (err error) {
+	for _, statistic := range m.statistics() {
+		err = cmp.Or(err, statistic.load(ctx, &m.mu, ledger))
+	}
+	return err
 }
 
 // Save adds this node's news to the store, if it has waited long enough or final is set.
-func (m *Monitor) Save(ctx context.Context, ledger *dedup.Ledger, final bool) error {
-	secretsAge, trafficAge := 2*time.Second, 30*time.Second
-	if final {
-		secretsAge, trafficAge = 0, 0
+func (m *Monitor) Save(ctx context.Context, ledger *dedup.Ledger, final bool) (err error) {
+	for _, statistic := range m.statistics() {
+		err = cmp.Or(err, statistic.save(ctx, &m.mu, ledger, final))
 	}
-	return errors.Join(m.secrets.save(ctx, &m.mu, ledger, secretsAge), m.traffic.save(ctx, &m.mu, ledger, trafficAge))
+	return err
+}
+
+func (m *Monitor) statistics() []statistic {
+	return []statistic{&m.secrets, &m.streaks, &m.refusals, &m.traffic}
 }

@@ -110,11 +110,11 @@ func TestFloodIsCountedAndNotLogged(t *testing.T) {
 		var log strings.Builder
 		m := New(slog.New(slog.NewTextHandler(&log, nil)))
 		for range 1500 {
-			m.Refused(Refusal{Endpoint: "e", Outcome: BadSignature}, nil)
+			m.Refused(Refusal{Endpoint: "e", Outcome: BadSignature, At: time.Now()}, nil)
 			m.Request("e", BadSignature, 0)
 			time.Sleep(10 * time.Millisecond)
 		}
-		if strings.Count(log.String(), "\n") != 2 || !strings.Contains(log.String(), "more_since_last_line=999") || len(m.Refusals()) != keptRefusals {
+		if strings.Count(log.String(), "\n") != 2 || !strings.Contains(log.String(), "more_since_last_line=999") || m.Refusals()[0].Count != 1500 {
 			t.Errorf("log: %s", log.String())
 		}
 		refused := func() int { return m.Traffic().Sum(time.Now().Add(-30*time.Hour), time.Now()).Refused }

@@ -13,13 +13,34 @@ type mergeable[T any] interface {
 	merge(*T)
 }
 
+type statistic interface {
+	load(context.Context, *sync.Mutex, *dedup.Ledger) error
+	save(ctx context.Context, mu *sync.Mutex, ledger *dedup.Ledger, final bool) error
+}
+
+// schedule says under what name a statistic's news is saved, and how long after the last save.
+type schedule struct {
+	name           string
+	soon, atLatest time.Duration
+
+	hurried bool
+	savedAt time.Time
+}
+
+// hurry has the news saved soon.
+func (s *schedule) hurry() { s.hurried = true }
+
+func (s *schedule) due() bool {
+	age := time.Since(s.savedAt)
+	return age >= s.atLatest || (s.hurried && age >= s.soon)
+}
+
 // saved is a statistic that outlives the process and is summed over nodes. Each
 // node keeps its news apart, and merges it into the store from time to time.
 type saved[T any, P mergeable[T]] struct {
-	name           string
+	schedule
 	stored, saving T
 	news           *T
-	savedAt        time.Time
 	busy           sync.Mutex // one load or save at a time
 }
 
@@ -52,13 +73,14 @@ func (s *saved[T, P]) load(ctx context.Context, mu *sync.Mutex, ledger *dedup.Le
 	return err
 }
 
-func (s *saved[T, P]) save(ctx context.Context, mu *sync.Mutex, ledger *dedup.Ledger, minAge time.Duration) error {
+func (s *saved[T, P]) save(ctx context.Context, mu *sync.Mutex, ledger *dedup.Ledger, final bool) error {
 	s.busy.Lock()
 	defer s.busy.Unlock()
 	mu.Lock()
-	due := s.news != nil && time.Since(s.savedAt) >= minAge
+	due := s.news != nil && (final || s.due())
 	if due {
-		s.saving, s.news, s.savedAt = *s.news, nil, time.Now()
+		s.saving, s.news = *s.news, nil
+		s.savedAt, s.hurried = time.Now(), false
 	}
 	mu.Unlock()
 	if !due {
@@ -76,6 +98,7 @@ func (s *saved[T, P]) save(ctx context.Context, mu *sync.Mutex, ledger *dedup.Le
 		s.stored = merged
 	} else {
 		s.edit().merge(&s.saving)
+		s.hurry()
 	}
 	s.saving = none
 	return err

@@ -19,9 +19,11 @@ type Traffic struct {
 type Bucket struct {
 	_ struct{} `cbor:",toarray"`
 
-	Start                                dedup.Time
-	Accepted, Duplicate, Refused, Failed int
-	Tallies                              []Tally
+	Start dedup.Time
+	// Unused keeps the stored positions. The store itself says what was accepted.
+	Unused                     int
+	Duplicate, Refused, Failed int
+	Tallies                    []Tally
 }
 
 // Tally counts the attempts of one queue.
@@ -56,7 +58,6 @@ func (t *Traffic) merge(other *Traffic) {
 }
 
 func (b *Bucket) merge(other *Bucket) {
-	b.Accepted += other.Accepted
 	b.Duplicate += other.Duplicate
 	b.Refused += other.Refused
 	b.Failed += other.Failed

@@ -1,0 +1,176 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/problem"
+)
+
+// sampleEvents of a queue say how it fails.
+const sampleEvents = 32
+
+// Status works even while the store does not.
+func (g *Gateway) Status(ctx context.Context) *Status {
+	await(ctx, g.heard)
+	config, now := g.Config(), time.Now()
+	status := &Status{
+		Store:     StoreStatus{Location: g.Location, Encrypted: config.Keys.CurrentID() != "", Keys: map[string]int{}, Unknown: true},
+		Endpoints: []*EndpointStatus{}, Problems: []problem.Problem{}, Warnings: []string{}, byName: map[string]*EndpointStatus{},
+	}
+	for _, endpoint := range config.Endpoints {
+		described := status.endpoint(endpoint.Name)
+		described.Form, described.Places = "inbox", endpoint.Places
+		if endpoint.PassThrough() {
+			described.Form = "pass-through"
+		}
+		for _, d := range endpoint.Destinations {
+			described.Destinations = append(described.Destinations, &DestinationStatus{Name: d.Queue.Destination, Address: d.Address, Unknown: true})
+		}
+	}
+	if err := g.describeStore(ctx, status, now); err != nil {
+		status.Store.Error = err.Error()
+	}
+	for _, endpoint := range config.Endpoints {
+		g.describeSecrets(status, endpoint, now)
+	}
+	status.Refusals = g.Monitor.Refusals()
+	rules{config: config, status: status, streaks: g.Monitor.Streaks(), now: now}.apply()
+	return status
+}
+
+func (s *Status) endpoint(name string) *EndpointStatus {
+	if s.byName[name] == nil {
+		s.byName[name] = &EndpointStatus{
+			Name: name, Form: "removed", Events: map[dedup.State]int{}, Destinations: []*DestinationStatus{}, Secrets: []SecretStatus{},
+		}
+		s.Endpoints = append(s.Endpoints, s.byName[name])
+	}
+	return s.byName[name]
+}
+
+func (e *EndpointStatus) destination(name string) *DestinationStatus {
+	i := slices.IndexFunc(e.Destinations, func(d *DestinationStatus) bool { return d.Name == name })
+	if i < 0 {
+		i, e.Destinations = len(e.Destinations), append(e.Destinations, &DestinationStatus{Name: name, Removed: true})
+	}
+	return e.Destinations[i]
+}
+
+func (g *Gateway) describeStore(ctx context.Context, status *Status, now time.Time) error {
+	s, err := g.current()
+	if s == nil {
+		return err
+	}
+	totals, err := s.ledger.Totals(ctx)
+	if err != nil {
+		return err
+	}
+	status.Store.unreadable = status.count(totals)
+	_ = g.Monitor.Load(ctx, s.ledger) // other nodes' statistics; this node's serve without them
+	lastHour := g.Monitor.Traffic().Sum(now.Add(-time.Hour), now.Add(time.Minute))
+	for _, endpoint := range status.Endpoints {
+		endpoint.Destinations = slices.DeleteFunc(endpoint.Destinations, func(d *DestinationStatus) bool { return d.Removed && d.Pending+d.Failed == 0 })
+		for _, d := range endpoint.Destinations {
+			queue := dedup.Queue{Endpoint: endpoint.Name, Destination: d.Name}
+			d.Attempts, d.Successes = lastHour.Tally(queue).Attempts, lastHour.Tally(queue).Successes
+			if err := s.describeQueue(ctx, queue, d); err != nil {
+				return err
+			}
+		}
+	}
+	health := s.ledger.Health(ctx)
+	status.Store.SizeBytes, status.Store.FreeBytes, status.Store.ReserveBytes = health.Size, health.Free, health.Reserve
+	status.Store.findings = health.Damage
+	status.Store.Damaged = len(health.Damage)+status.Store.unreadable > 0
+	status.Store.restoring, err = s.ledger.Restoring(ctx)
+	status.Store.Unknown = false
+	return cmp.Or(health.Refusing, err)
+}
+
+// count spreads the totals over the status, and returns how many payloads are damaged.
+func (s *Status) count(totals dedup.Totals) (damaged int) {
+	byEndpoint := func(a, b dedup.EventGroup) int { return cmp.Compare(a.Endpoint, b.Endpoint) }
+	for _, group := range slices.SortedFunc(maps.Keys(totals.Events), byEndpoint) {
+		events := totals.Events[group]
+		s.Store.Events += events
+		s.endpoint(group.Endpoint).Events[group.State] += events
+		if group.Payload == dedup.PayloadHeld {
+			s.Store.Keys[cmp.Or(group.KeyID, "none")] += events
+		} else if group.Payload == dedup.PayloadDamaged && !group.State.Finished() {
+			damaged += events
+		}
+	}
+	byDestination := func(a, b dedup.DeliveryGroup) int { return cmp.Compare(a.Queue.Destination, b.Queue.Destination) }
+	for _, group := range slices.SortedFunc(maps.Keys(totals.Deliveries), byDestination) {
+		d := s.endpoint(group.Queue.Endpoint).destination(group.Queue.Destination)
+		switch group.State {
+		case dedup.Pending:
+			d.Pending = totals.Deliveries[group]
+		case dedup.Failed:
+			d.Failed = totals.Deliveries[group]
+		case dedup.Delivered:
+			d.Delivered = totals.Deliveries[group]
+		default:
+		}
+	}
+	return damaged
+}
+
+func (s *session) describeQueue(ctx context.Context, queue dedup.Queue, d *DestinationStatus) error {
+	pause, err := s.ledger.Pause(ctx, queue)
+	if err != nil {
+		return err
+	}
+	d.Paused, d.ThrottledUntil = pause.Paused(), s.scheduler.ThrottledUntil(queue)
+	query := queue.Waiting()
+	query.Limit = sampleEvents
+	if d.Pending > 0 {
+		oldest, err := s.ledger.List(ctx, query)
+		if err != nil {
+			return err
+		}
+		d.DownSince, d.retrying = s.scheduler.DownSince(queue), failuresOf(oldest, queue.Destination)
+		for _, e := range oldest {
+			since := e.Delivery(queue.Destination).Since.Time()
+			if d.OldestWaiting.IsZero() || since.Before(d.OldestWaiting) {
+				d.OldestWaiting = since
+			}
+		}
+	}
+	if d.Failed > 0 {
+		query.States, query.NewestFirst = []dedup.State{dedup.Failed}, true
+		newest, err := s.ledger.List(ctx, query)
+		if err != nil {
+			return err
+		}
+		d.failed = failuresOf(newest, queue.Destination)
+	}
+	d.Unknown = false
+	return nil
+}
+
+func (g *Gateway) describeSecrets(status *Status, endpoint *ingress.Endpoint, now time.Time) {
+	endpoint.Secrets.Refresh()
+	secrets, fileProblem := endpoint.Secrets.All()
+	report, described := g.Monitor.Secrets(endpoint.Name, endpoint.Secrets.InForce(now)), status.endpoint(endpoint.Name)
+	for _, secret := range secrets {
+		use := report.Use(secret.Fingerprint)
+		described.Secrets = append(described.Secrets, SecretStatus{
+			Fingerprint: secret.Fingerprint, Source: cmp.Or(secret.File, FromConfig), Owner: secret.Owner,
+			InForce: secret.InForce(now), Until: secret.Until,
+			LastMatched: use.LastMatched.Time(), Matches: use.Matches, Unneeded: report.Unneeded(secret.Fingerprint),
+			endsInUse: report.EndsInUse(secret.Fingerprint),
+		})
+	}
+	if since := report.RotatingSince(); since != 0 {
+		described.RotationDeadline = since.Time().Add(monitor.RotationWindow)
+	}
+	described.fileProblem = fileProblem
+}
