@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"sync"
 
 	"github.com/fxamacker/cbor/v2"
@@ -15,7 +16,7 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 	encoder, _ = cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.UserBufferEncMode()
 	// Header values and paths are stored as received, which need not be UTF-8.
-	decoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode()
+	decoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32}.DecMode()
 )
 
 // Encode returns a record as stores keep it: CBOR, then a CRC-32C of that.

@@ -226,6 +226,14 @@ const (
 	Lanes                   // how many there are
 )
 
+// LastAttempt is nil if there has been none.
+func (d *Delivery) LastAttempt() *Attempt {
+	if len(d.Attempts) == 0 {
+		return nil
+	}
+	return &d.Attempts[len(d.Attempts)-1]
+}
+
 // Lane returns where a pending delivery waits.
 func (d *Delivery) Lane() Lane {
 	switch {

@@ -31,7 +31,7 @@ func (l *Ledger) Open(ctx context.Context, e *Event, sealed []byte) (Opened, err
 		switch {
 		case latest == nil: // forgotten, which only a pruned event is
 			latest = e.Clone()
-			latest.discard("")
+			latest.discard(&Query{})
 			latest.strip(PayloadPruned)
 		case latest.Payload == PayloadHeld && bytes.Equal(latest.Vault.Sealed, e.Vault.Sealed):
 			latest.Payload = PayloadDamaged

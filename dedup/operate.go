@@ -2,7 +2,6 @@ package dedup
 
 import (
 	"context"
-	"slices"
 	"time"
 )
 
@@ -19,14 +18,26 @@ func (l *Ledger) Replay(ctx context.Context, events []*Event, routings map[uint6
 	})
 }
 
-// Discard gives up on the selected events' unfinished deliveries, or only on
-// those to destination, and in one of states if there are any. It returns how many events that changed,
-// once no attempt at those deliveries can start any more.
-func (l *Ledger) Discard(ctx context.Context, query Query, destination string, now time.Time, states ...State) (int, error) {
+// Discard gives up on the unfinished deliveries that a query selects, and calls
+// changed with each event's id. It returns once no attempt at them can start any more.
+func (l *Ledger) Discard(ctx context.Context, query Query, now time.Time, changed func(id string)) error {
 	query.Unfinished = true
-	return l.cancel(ctx, []Query{query}, func(e *Event) bool {
+	return l.cancel(ctx, query, changed, func(e *Event) bool {
 		e.TouchedAt = At(now)
-		return e.discard(destination, states...)
+		return e.discard(&query)
+	})
+}
+
+// TakeBack puts in a finished or failed state the deliveries to a destination that
+// have been pending since a replay began them. It is otherwise like [Ledger.Discard].
+func (l *Ledger) TakeBack(ctx context.Context, seqs []uint64, destination string, began Time, to State, changed func(id string)) error {
+	return l.cancel(ctx, Query{Seqs: seqs, Unfinished: true}, changed, func(e *Event) bool {
+		d := e.Delivery(destination)
+		if d == nil || d.State != Pending || d.Since != began {
+			return false
+		}
+		d.State = to
+		return true
 	})
 }
 
@@ -43,7 +54,8 @@ func (l *Ledger) Expire(ctx context.Context, queue Queue, retryFor time.Duration
 		if d == nil || d.State != Pending || pause.Running(d.Since, now) < retryFor {
 			return false
 		}
-		d.State, e.TouchedAt = Failed, At(now)
+		d.expire(At(now))
+		e.TouchedAt = At(now)
 		return true
 	}
 	query := queue.Waiting()
@@ -65,16 +77,14 @@ func (l *Ledger) Expire(ctx context.Context, queue Queue, retryFor time.Duration
 // Erase removes what some events say about anyone, cancels their deliveries,
 // and keeps their ids for ever. When it returns, no attempt at them can start any more.
 func (l *Ledger) Erase(ctx context.Context, seqs []uint64, now time.Time) error {
-	var queries []Query
-	for some := range slices.Chunk(seqs, pageEvents) {
-		queries = append(queries, Query{Seqs: some})
+	if len(seqs) == 0 {
+		return nil // a query with none selects everything
 	}
-	_, err := l.cancel(ctx, queries, func(e *Event) bool {
+	return l.cancel(ctx, Query{Seqs: seqs}, func(string) {}, func(e *Event) bool {
 		e.erase()
 		e.TouchedAt = At(now)
 		return true
 	})
-	return err
 }
 
 // Prune drops the payloads of events that finished over retention ago, and

@@ -60,9 +60,18 @@ func (l *Ledger) Pause(ctx context.Context, queue Queue) (Pause, error) {
 // SetPaused holds or frees a queue, on every node and across restarts. When it
 // returns from holding one, no attempt can start any more.
 func (l *Ledger) SetPaused(ctx context.Context, queue Queue, paused bool, now time.Time) error {
-	err := UpdateSetting(ctx, l, pauseSetting(queue), func(p *Pause) { p.set(paused, At(now)) })
-	if err == nil && paused {
+	return l.SetAllPaused(ctx, []Queue{queue}, paused, now)
+}
+
+// SetAllPaused is [Ledger.SetPaused] for several queues.
+func (l *Ledger) SetAllPaused(ctx context.Context, queues []Queue, paused bool, now time.Time) error {
+	for _, queue := range queues {
+		if err := UpdateSetting(ctx, l, pauseSetting(queue), func(p *Pause) { p.set(paused, At(now)) }); err != nil {
+			return err
+		}
+	}
+	if paused {
 		l.outlastLeases()
 	}
-	return err
+	return nil
 }

@@ -19,11 +19,15 @@ type Query struct {
 	Indexes [][]byte
 	// SoleSigner is a fingerprint that verified the event when no other did.
 	SoleSigner string
+	// Mode is test or live. An event that does not say counts as live.
+	Mode event.Mode
 
 	// Destination selects the events that have a delivery to it.
 	Destination string
 	// States are of that delivery or, without a Destination, as in [Event.Has].
 	States []State
+	// Answers asks for a delivery that [Query.Selects].
+	Answers Answers
 	// Finished and Unfinished are of the event as a whole.
 	Finished, Unfinished bool
 	Payloads             []PayloadState
@@ -43,6 +47,11 @@ func (q *Query) Matches(e *Event) bool {
 	return q.matchesNames(e) && q.matchesProgress(e) && q.InRange(e.Seq, e.ReceivedAt)
 }
 
+// Selects reports whether one delivery has the query's destination, state and last answer.
+func (q *Query) Selects(d *Delivery) bool {
+	return (q.Destination == "" || q.Destination == d.Destination) && among(q.States, d.State) && q.Answers.selects(d)
+}
+
 // InRange reports whether an event is within the query's bounds.
 func (q *Query) InRange(seq uint64, received Time) bool {
 	return seq > q.After && (q.Before == 0 || seq < q.Before) &&
@@ -52,6 +61,7 @@ func (q *Query) InRange(seq uint64, received Time) bool {
 func (q *Query) matchesNames(e *Event) bool {
 	isIndex := func(index []byte) bool { return bytes.Equal(index, e.Vault.Index) }
 	return among(q.Seqs, e.Seq) && among(q.IDs, e.ID) && q.Types.Match(e.Type) &&
+		(q.Mode == event.Either || e.TestMode == (q.Mode == event.Test)) &&
 		(q.Endpoint == "" || q.Endpoint == e.Endpoint) &&
 		(q.Envelope == "" || q.Envelope == e.Envelope) &&
 		(len(q.Indexes) == 0 || slices.ContainsFunc(q.Indexes, isIndex)) &&
@@ -61,6 +71,9 @@ func (q *Query) matchesNames(e *Event) bool {
 func (q *Query) matchesProgress(e *Event) bool {
 	finished := e.State().Finished()
 	if (q.Finished && !finished) || (q.Unfinished && finished) || !among(q.Payloads, e.Payload) {
+		return false
+	}
+	if q.Answers != "" && !slices.ContainsFunc(e.Deliveries, func(d Delivery) bool { return q.Selects(&d) }) {
 		return false
 	}
 	if q.Destination == "" {

@@ -5,8 +5,8 @@ import "context"
 // ReadSetting returns a named record; the zero value if there is none.
 func ReadSetting[T any](ctx context.Context, l *Ledger, name string) (T, error) {
 	var value T
-	settings, err := l.store.Settings(ctx, name)
-	if data, found := settings[name]; found {
+	data, err := l.store.Setting(ctx, name)
+	if data != nil {
 		err = Decode(data, &value)
 	}
 	return value, err
@@ -23,4 +23,22 @@ func UpdateSetting[T any](ctx context.Context, l *Ledger, name string, update fu
 		update(value)
 		return Encode(value)
 	})
+}
+
+// ReadSettings returns the records whose names start with prefix, without any that is damaged.
+func ReadSettings[T any](ctx context.Context, l *Ledger, prefix string) (map[string]T, error) {
+	settings, err := l.store.Settings(ctx, prefix)
+	values := make(map[string]T, len(settings))
+	for name, data := range settings {
+		var value T
+		if Decode(data, &value) == nil {
+			values[name] = value
+		}
+	}
+	return values, err
+}
+
+// DeleteSetting removes a named record.
+func (l *Ledger) DeleteSetting(ctx context.Context, name string) error {
+	return l.setSetting(ctx, name, nil)
 }

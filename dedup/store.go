@@ -50,6 +50,9 @@ type Store interface {
 	// Settings returns the named values whose names start with prefix.
 	Settings(ctx context.Context, prefix string) (map[string][]byte, error)
 
+	// Setting returns one of them, or nil.
+	Setting(ctx context.Context, name string) ([]byte, error)
+
 	// EditSetting replaces a named value atomically and durably. Nil is absence.
 	EditSetting(ctx context.Context, name string, edit func(old []byte) []byte) error
 

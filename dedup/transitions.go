@@ -1,6 +1,9 @@
 package dedup
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // This file is the state machine drawn in docs/architecture.md. Nothing in it
 // reads a clock, a key or a store.
@@ -144,8 +147,9 @@ func (e *Event) forwarded(attempt Attempt) {
 	d.settle(d.Turn, Result{Attempt: attempt})
 }
 
-// replay starts a new round for each destination.
+// replay starts a new round for each destination, except where another replay is doing just that.
 func (e *Event) replay(routing Routing, now Time) bool {
+	routing = routing.Without(func(name string) bool { return e.Delivery(name).replayedAt(now) })
 	names := routing.Names()
 	if e.Payload != PayloadHeld || len(names) == 0 {
 		return false
@@ -159,15 +163,29 @@ func (e *Event) replay(routing Routing, now Time) bool {
 	return true
 }
 
-// discard gives up on the unfinished deliveries: all, or the one to destination.
-// If there are states, only those that are in one of them.
-func (e *Event) discard(destination string, states ...State) (changed bool) {
+// replayedAt reports whether a replay had yet to hear its first answer at some
+// time, or began after it. To replay the delivery as of then would send it twice. d may be nil.
+func (d *Delivery) replayedAt(t Time) bool {
+	if d == nil || !d.Replay {
+		return false
+	}
+	if d.State == Pending && d.Due == 0 {
+		return true
+	}
+	last := d.LastAttempt()
+	if last == nil || d.State != Delivered {
+		return false
+	}
+	// Much later than that, it is the clock that was set back.
+	ended := last.At + Time(last.Duration.Microseconds())
+	return ended > t && ended-t < Time(time.Hour.Microseconds())
+}
+
+// discard gives up on the unfinished deliveries that a query selects.
+func (e *Event) discard(query *Query) (changed bool) {
 	for i := range e.Deliveries {
 		d := &e.Deliveries[i]
-		if d.State.Finished() || (destination != "" && d.Destination != destination) {
-			continue
-		}
-		if len(states) > 0 && !slices.Contains(states, d.State) {
+		if d.State.Finished() || !query.Selects(d) {
 			continue
 		}
 		d.State, changed = Discarded, true
@@ -176,6 +194,17 @@ func (e *Event) discard(destination string, states ...State) (changed bool) {
 		}
 	}
 	return changed
+}
+
+// ExpiredUntried is the error of a delivery that an outage outlasted.
+const ExpiredUntried = "the destination was down until retry_for ended, so this was never sent"
+
+// expire fails a pending delivery. If its round had no attempt, one stands for the reason.
+func (d *Delivery) expire(now Time) {
+	if d.Due == 0 {
+		d.settle(d.Turn, Result{Attempt: Attempt{At: now, Error: ExpiredUntried, Replay: d.Replay}})
+	}
+	d.State = Failed
 }
 
 // strip drops the payload and all that was sealed with it.
@@ -191,7 +220,7 @@ func (e *Event) strip(to PayloadState) {
 }
 
 func (e *Event) erase() {
-	e.discard("")
+	e.discard(&Query{})
 	e.strip(PayloadErased)
 	e.EnvelopeStatus, e.Size = "", 0
 }

@@ -58,7 +58,7 @@ func TestPromisesHold(t *testing.T) {
 					replayed[name] = e.replay(Routing{Destinations: []string{name}}, now) || replayed[name]
 				}
 			},
-			"discard": func(*rapid.T) { e.discard("") },
+			"discard": func(*rapid.T) { e.discard(&Query{}) },
 			"erase":   func(*rapid.T) { e.erase() },
 			"": func(t *rapid.T) {
 				for _, d := range e.Deliveries {

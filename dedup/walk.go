@@ -1,6 +1,7 @@
 package dedup
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -14,6 +15,9 @@ const (
 // Pages walks the events of a query a page at a time, holding nothing open in
 // between. Here a Limit of zero means all. An error ends the walk.
 func (l *Ledger) Pages(ctx context.Context, query Query) iter.Seq2[[]*Event, error] {
+	if len(query.Seqs) > pageEvents {
+		return l.pagesOfSeqs(ctx, query)
+	}
 	return func(yield func([]*Event, error) bool) {
 		for left := query.Limit; ; {
 			if query.Limit = pageEvents; left > 0 {
@@ -37,6 +41,29 @@ func (l *Ledger) Pages(ctx context.Context, query Query) iter.Seq2[[]*Event, err
 				query.Before = last
 			} else {
 				query.After = last
+			}
+		}
+	}
+}
+
+// pagesOfSeqs gives the store a long list of seqs a part at a time.
+func (l *Ledger) pagesOfSeqs(ctx context.Context, query Query) iter.Seq2[[]*Event, error] {
+	return func(yield func([]*Event, error) bool) {
+		seqs := slices.Compact(slices.Sorted(slices.Values(query.Seqs)))
+		if query.NewestFirst {
+			slices.Reverse(seqs)
+		}
+		left := cmp.Or(query.Limit, len(seqs))
+		for some := range slices.Chunk(seqs, pageEvents) {
+			query.Seqs, query.Limit = some, min(left, pageEvents)
+			page, err := l.store.List(ctx, query)
+			if err := cmp.Or(err, ctx.Err()); err != nil {
+				yield(nil, err)
+				return
+			}
+			left -= len(page)
+			if (len(page) > 0 && !yield(page, nil)) || left == 0 {
+				return
 			}
 		}
 	}
@@ -102,19 +129,4 @@ func (l *Ledger) editAll(ctx context.Context, events []*Event, edit func(*Event)
 		return nil, err
 	}
 	return slices.DeleteFunc(edited, func(e *Event) bool { return e == nil }), nil
-}
-
-// editQuery is editAll for every event of a query. It returns how many changed.
-func (l *Ledger) editQuery(ctx context.Context, query Query, edit func(*Event) bool) (int, error) {
-	total := 0
-	for page, err := range l.Pages(ctx, query) {
-		if err == nil {
-			page, err = l.editAll(ctx, page, edit)
-		}
-		if err != nil {
-			return total, err
-		}
-		total += len(page)
-	}
-	return total, nil
 }

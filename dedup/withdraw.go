@@ -56,21 +56,25 @@ func (l *Ledger) outlastLeases() {
 	}
 }
 
-// cancel is editQuery for an edit that may cancel pending deliveries.
-func (l *Ledger) cancel(ctx context.Context, queries []Query, edit func(*Event) bool) (total int, err error) {
+// cancel applies an edit that may cancel pending deliveries, and calls changed with the id of each event that it changes.
+func (l *Ledger) cancel(ctx context.Context, query Query, changed func(id string), edit func(*Event) bool) error {
 	anyPending := false
-	for _, query := range queries {
-		changed, err := l.editQuery(ctx, query, func(e *Event) bool {
-			anyPending = anyPending || e.State() == Pending
-			return edit(e)
-		})
-		total += changed
+	for page, err := range l.Pages(ctx, query) {
+		if err == nil {
+			page, err = l.editAll(ctx, page, func(e *Event) bool {
+				anyPending = anyPending || e.State() == Pending
+				return edit(e)
+			})
+		}
 		if err != nil {
-			return total, err
+			return err
+		}
+		for _, e := range page {
+			changed(e.ID)
 		}
 	}
 	if anyPending {
 		l.outlastLeases()
 	}
-	return total, nil
+	return nil
 }

@@ -33,6 +33,8 @@ type Result struct {
 	Outcome     string `json:"outcome"`
 	Status      int    `json:"status,omitempty"`
 	Detail      string `json:"detail,omitempty"`
+	// Action is the id of a replay by the gateway.
+	Action string `json:"action_id,omitempty"`
 }
 
 // Unsendable returns the result of an event whose payload is not held.

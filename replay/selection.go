@@ -3,7 +3,7 @@
 package replay
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"iter"
 	"net/url"
@@ -20,24 +20,43 @@ import (
 // Selection chooses events. Every field that is set must hold; within a list, any entry may.
 type Selection struct {
 	IDs        []string
+	Seqs       []uint64
 	Endpoint   string
 	Types      event.Patterns
 	States     []dedup.State
 	Envelope   string
 	ExternalID string
+	// Destination chooses events with a delivery to it. States and Status are then of that delivery, and else of any.
+	Destination string
+	// Status is the last attempt's answer.
+	Status dedup.Answers
+	Mode   event.Mode
+	// Where and Contains are of the payload, and must all hold. Contains ignores letter case and JSON's escapes.
+	Where    []Condition
+	Contains string
 	// SignedBy chooses events that verified under this fingerprint and no other.
 	SignedBy string
 	// Since and Until bound the time of receipt; Until is exclusive.
 	Since, Until time.Time
 	// Limit keeps the newest so many; zero keeps all.
 	Limit int
+
+	// After and Before bound Seq, for paging and for acting on just what a preview showed. They are not parameters.
+	After, Before uint64
+	// Forward makes Limit keep the oldest.
+	Forward bool
 }
 
 // Parameters are the names that [ParseSelection] reads.
-var Parameters = []string{"id", "endpoint", "type", "state", "envelope", "external_id", "signed_by", "since", "until", "limit"}
+var Parameters = []string{
+	"id", "seq", "endpoint", "destination", "type", "state", "status", "mode", "envelope", "external_id",
+	"where", "contains", "signed_by", "since", "until", "limit",
+}
 
 // Repeatable reports whether one of [Parameters] takes several values.
-func Repeatable(name string) bool { return name == "id" || name == "type" || name == "state" }
+func Repeatable(name string) bool {
+	return slices.Contains([]string{"id", "seq", "type", "state", "where"}, name)
+}
 
 // ParseSelection reads a selection from flags or a query. Dates are in now's zone.
 func ParseSelection(values url.Values, now time.Time) (s Selection, err error) {
@@ -46,16 +65,40 @@ func ParseSelection(values url.Values, now time.Time) (s Selection, err error) {
 			return s, fmt.Errorf("%s is given twice, and takes one value", name)
 		}
 	}
-	one := func(name string) string { return strings.TrimSpace(values.Get(name)) }
+	one := func(name string) string { return human.Pasted(values.Get(name)) }
 	list := func(name string) []string {
 		return strings.Fields(strings.ReplaceAll(strings.Join(values[name], " "), ",", " "))
 	}
 	s = Selection{
 		Endpoint: one("endpoint"), Types: list("type"), Envelope: one("envelope"),
+		Destination: one("destination"), Mode: event.Mode(strings.ToLower(one("mode"))), Contains: one("contains"),
 		ExternalID: values.Get("external_id"), SignedBy: strings.ToLower(one("signed_by")),
 	}
 	for _, id := range values["id"] {
-		s.IDs = append(s.IDs, strings.TrimSpace(id))
+		s.IDs = append(s.IDs, human.Pasted(id))
+	}
+	for _, text := range list("seq") {
+		seq, err := strconv.ParseUint(text, 10, 62)
+		if err != nil {
+			return s, fmt.Errorf("seq %q is not the number of an event", text)
+		}
+		s.Seqs = append(s.Seqs, seq)
+	}
+	for _, text := range values["where"] {
+		if strings.TrimSpace(text) == "" {
+			continue
+		}
+		condition, err := parseCondition(human.Pasted(text))
+		if err != nil {
+			return s, err
+		}
+		s.Where = append(s.Where, condition)
+	}
+	if s.Status, err = dedup.ParseAnswers(one("status")); err != nil {
+		return s, err
+	}
+	if s.Mode != event.Either && s.Mode != event.Live && s.Mode != event.Test {
+		return s, fmt.Errorf("mode %q is neither live nor test", s.Mode)
 	}
 	for _, name := range list("state") {
 		state := dedup.State(strings.ToLower(name))
@@ -116,6 +159,16 @@ func (s Selection) Values() url.Values {
 	add("envelope", s.Envelope)
 	add("external_id", s.ExternalID)
 	add("signed_by", s.SignedBy)
+	add("destination", s.Destination)
+	add("status", string(s.Status))
+	add("mode", string(s.Mode))
+	add("contains", s.Contains)
+	for _, condition := range s.Where {
+		add("where", condition.String())
+	}
+	for _, seq := range s.Seqs {
+		add("seq", strconv.FormatUint(seq, 10))
+	}
 	for _, state := range s.States {
 		add("state", string(state))
 	}
@@ -130,46 +183,42 @@ func (s Selection) Values() url.Values {
 	return values
 }
 
+// Impersonal describes the selection without the text that a person typed freely,
+// which may be about someone, and which erasure could not reach where this goes.
+func (s Selection) Impersonal() string {
+	var terms []string
+	values := s.Values()
+	for _, name := range Parameters {
+		switch {
+		case !values.Has(name):
+		case slices.Contains([]string{"id", "seq", "envelope", "external_id", "where", "contains"}, name):
+			terms = append(terms, name+"=…")
+		default:
+			terms = append(terms, name+"="+strings.Join(values[name], ","))
+		}
+	}
+	return cmp.Or(strings.Join(terms, " "), "all")
+}
+
 // Everything reports whether the selection leaves nothing out.
 func (s Selection) Everything() bool { return len(s.Values()) == 0 }
 
-// query leaves out the external id and the limit.
+// query leaves out the external id, the payload and the limit.
 func (s Selection) query() dedup.Query {
 	return dedup.Query{
 		IDs: s.IDs, Endpoint: s.Endpoint, Types: s.Types, States: s.States, Envelope: s.Envelope, SoleSigner: s.SignedBy,
+		Seqs: s.Seqs, Destination: s.Destination, Answers: s.Status, Mode: s.Mode, After: s.After, Before: s.Before,
 		Since: dedup.At(s.Since), Until: dedup.At(s.Until),
 	}
 }
 
-// Filter returns the store's query for the selection, leaving out its limit.
+// Filter returns the store's query for the selection, leaving out its limit and what it asks of the payload.
 func (s Selection) Filter(ledger *dedup.Ledger) dedup.Query {
 	query := s.query()
 	if s.ExternalID != "" {
 		query.Indexes = ledger.Indexes(s.ExternalID)
 	}
 	return query
-}
-
-// Query returns the query that walks the selection oldest first, among the
-// events below before. If before is zero, those are the ones stored by now.
-func (s Selection) Query(ctx context.Context, ledger *dedup.Ledger, before uint64) (dedup.Query, error) {
-	query := s.Filter(ledger)
-	head, err := ledger.Head(ctx)
-	query.Before = head.Last + 1
-	if before != 0 {
-		query.Before = min(query.Before, before)
-	}
-	if err != nil || s.Limit == 0 {
-		return query, err
-	}
-	newest := query
-	newest.NewestFirst, newest.Limit = true, s.Limit
-	err = ledger.Each(ctx, newest, func(e *dedup.Event) error {
-		query.After = e.Seq - 1
-		return nil
-	})
-	query.Limit = s.Limit
-	return query, err
 }
 
 // Source yields records, oldest first. An error of type [*LineError] is of one
@@ -186,7 +235,7 @@ func (s Selection) Apply(source Source) Source {
 				unseen = slices.DeleteFunc(unseen, func(id string) bool { return id == r.ID })
 			}
 			switch {
-			case err == nil && !s.matches(&r.Summary):
+			case err == nil && !s.matches(r):
 			case err == nil && s.Limit > 0:
 				newest = append(newest[max(0, len(newest)+1-s.Limit):], r)
 			case !yield(r, err):
@@ -204,7 +253,10 @@ func (s Selection) Apply(source Source) Source {
 	}
 }
 
-func (s Selection) matches(e *Summary) bool {
+func (s Selection) matches(e *Record) bool {
+	if s.ByPayload() && (e.Request == nil || !s.MatchesBody(e.Request.Body())) {
+		return false
+	}
 	query := s.query()
 	return query.Matches(e.outline()) && (s.ExternalID == "" || e.ExternalID == event.Clip(s.ExternalID, dedup.MaxExternalIDBytes))
 }

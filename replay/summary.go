@@ -32,10 +32,15 @@ type Summary struct {
 // outline has as much of the event as a query asks about.
 func (s Summary) outline() *dedup.Event {
 	e := &dedup.Event{
-		Seq: max(1, s.Seq), Endpoint: s.Endpoint, ID: s.ID, Type: s.Type, Envelope: s.EnvelopeID, SignedBy: s.SignedBy, ReceivedAt: dedup.At(s.ReceivedAt),
+		Seq: max(1, s.Seq), Endpoint: s.Endpoint, ID: s.ID, Type: s.Type, Envelope: s.EnvelopeID, SignedBy: s.SignedBy,
+		TestMode: s.TestMode, ReceivedAt: dedup.At(s.ReceivedAt),
 	}
 	for _, d := range s.Deliveries {
-		e.Deliveries = append(e.Deliveries, dedup.Delivery{Destination: d.Destination, State: d.State})
+		delivery := dedup.Delivery{Destination: d.Destination, State: d.State}
+		for _, attempt := range d.Attempts {
+			delivery.Attempts = append(delivery.Attempts, attempt.record())
+		}
+		e.Deliveries = append(e.Deliveries, delivery)
 	}
 	switch {
 	case s.State == dedup.Erased:

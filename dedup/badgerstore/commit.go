@@ -255,6 +255,13 @@ func (s *Store) Settings(_ context.Context, prefix string) (map[string][]byte, e
 	return found, nil
 }
 
+// Setting implements [dedup.Store].
+func (s *Store) Setting(_ context.Context, name string) ([]byte, error) {
+	s.settingsMu.RLock()
+	defer s.settingsMu.RUnlock()
+	return s.settings[name], nil
+}
+
 // EditSetting implements [dedup.Store].
 func (s *Store) EditSetting(_ context.Context, name string, edit func([]byte) []byte) error {
 	if err := s.trouble(); err != nil {

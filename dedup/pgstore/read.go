@@ -91,6 +91,9 @@ func (c *conditions) names(q dedup.Query) {
 	if q.Envelope != "" {
 		c.and(`e.envelope = %s`, escape(q.Envelope))
 	}
+	if q.Mode != event.Either {
+		c.and(`e.test_mode = %s`, q.Mode == event.Test)
+	}
 	if q.SoleSigner != "" {
 		c.and(`e.signed_by = %s`, []string{escape(q.SoleSigner)})
 	}
@@ -124,6 +127,25 @@ func (c *conditions) progress(q dedup.Query) {
 	if len(q.States) > 0 {
 		c.states(q)
 	}
+	if q.Answers != "" {
+		c.answers(q)
+	}
+}
+
+// answers adds that one delivery has the query's destination, state and last answer.
+func (c *conditions) answers(q dedup.Query) {
+	term := `a.error IS NOT NULL`
+	if q.Answers != dedup.NoAnswer {
+		lowest, highest := q.Answers.Statuses()
+		term = `a.error IS NULL AND a.status BETWEEN ` + c.arg(lowest) + ` AND ` + c.arg(highest)
+	}
+	if q.Destination != "" {
+		term += ` AND d.destination = ` + c.arg(escape(q.Destination))
+	}
+	if len(q.States) > 0 {
+		term += ` AND d.state ` + c.among(q.States)
+	}
+	c.and(`e.seq IN (SELECT seq FROM bonafide_deliveries d JOIN bonafide_attempts a USING (seq, destination) WHERE a.number = d.tries AND ` + term + `)`)
 }
 
 // states adds that one of the query's states selects the event.

@@ -20,6 +20,14 @@ func (s *Store) Settings(ctx context.Context, prefix string) (map[string][]byte,
 	return settings, err
 }
 
+// Setting implements [dedup.Store].
+func (s *Store) Setting(ctx context.Context, name string) (value []byte, err error) {
+	err = s.sendPrepared(ctx, func(statements *pgx.Batch) {
+		scan(statements.Queue(`SELECT value FROM bonafide_settings WHERE key = $1`, escape(name)), &value)
+	})
+	return value, err
+}
+
 // EditSetting implements [dedup.Store].
 func (s *Store) EditSetting(ctx context.Context, name string, edit func([]byte) []byte) error {
 	key := escape(name)

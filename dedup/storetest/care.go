@@ -84,7 +84,7 @@ func prune(f *Fixture) {
 	f.Equal("a copy of a pruned, ignored event", f.Add(Arrival("ignored", "env")), dedup.Scheduled)
 	f.Equal("brings its payload back", f.Body("ignored"), string(Arrival("ignored", "").Message.Body))
 
-	_, err = f.Discard(f.Context(), dedup.Query{IDs: []string{"ignored"}}, "", time.Now())
+	err = f.Discard(f.Context(), dedup.Query{IDs: []string{"ignored"}}, time.Now(), func(string) {})
 	f.OK(err)
 	f.Equal("after the ids' time too", pruneAfter(8*day), "[1 2]")
 	f.Reopen()

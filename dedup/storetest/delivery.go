@@ -102,7 +102,7 @@ func ordered(f *Fixture) {
 	f.Equal("a1, a2 and b1 are superseded", []bool{late[0].Superseded, first[0].Superseded, first[1].Superseded}, "[true false false]")
 	f.Answer(late[0], 500, time.Hour)
 	f.Equal("behind an event that waits to be retried", Leased(f.Take(9, true)), "[]")
-	_, err := f.Discard(f.Context(), dedup.Query{IDs: []string{"a1"}}, "", time.Now())
+	err := f.Discard(f.Context(), dedup.Query{IDs: []string{"a1"}}, time.Now(), func(string) {})
 	f.OK(err)
 	third := f.Take(9, true)
 	f.Equal("once that is discarded", Leased(third), "[a3]")
@@ -121,7 +121,7 @@ func operatorCrossesFlight(f *Fixture) {
 	leases := f.Take(2, false)
 	_, err := f.Replay(f.Context(), []*dedup.Event{leases[0].Event}, map[uint64]dedup.Routing{leases[0].Event.Seq: {Destinations: []string{App.Destination}}}, time.Now())
 	f.OK(err)
-	_, err = f.Discard(f.Context(), dedup.Query{IDs: []string{"discarded"}}, "", time.Now())
+	err = f.Discard(f.Context(), dedup.Query{IDs: []string{"discarded"}}, time.Now(), func(string) {})
 	f.OK(err)
 	f.Equal("while both are still in flight", Leased(f.Take(9, false)), "[]")
 

@@ -25,6 +25,7 @@ func listsAsModel(f *Fixture) {
 		a := Arrival(fmt.Sprint("evt_", i), pick("env_", 300))
 		a.Key.Endpoint, a.Facts.Type, a.Facts.ExternalID = []string{"default", "other"}[random.IntN(2)], pick("type.", 4), pick("customer_", 7)
 		a.At = start.Add(time.Duration(i+random.IntN(50)) * time.Second)
+		a.Facts.Mode = []event.Mode{event.Either, event.Live, event.Test}[random.IntN(3)]
 		a.SignedBy = []string{"aaaaaaaa", "bbbbbbbb"}[random.IntN(2):]
 		destinations := []string{App.Destination, "crm"}[random.IntN(3):]
 		adding.Go(func() {
@@ -47,7 +48,7 @@ func listsAsModel(f *Fixture) {
 	}
 
 	for range 600 {
-		q, externalID, sometimes := dedup.Query{NewestFirst: random.IntN(2) == 0, Limit: 1 + random.IntN(400)}, "", func() bool { return random.IntN(6) == 0 }
+		q, externalID, sometimes := dedup.Query{NewestFirst: random.IntN(2) == 0, Limit: 1 + random.IntN(400)}, "", func() bool { return random.IntN(8) == 0 }
 		eventType, state := pick("type.", 5), dedup.States[random.IntN(len(dedup.States))]
 		for _, narrow := range []func(){
 			func() { q.Envelope = pick("env_", 310) },
@@ -61,6 +62,8 @@ func listsAsModel(f *Fixture) {
 				q.Endpoint, q.Destination, q.States = App.Endpoint, App.Destination, []dedup.State{dedup.Pending}
 			},
 			func() { q.Destination = []string{App.Destination, "crm"}[random.IntN(2)] },
+			func() { q.Mode = []event.Mode{event.Live, event.Test}[random.IntN(2)] },
+			func() { q.Answers = []dedup.Answers{"500", "5xx", "2xx", "404", dedup.NoAnswer}[random.IntN(5)] },
 			func() { q.SoleSigner = "bbbbbbbb" },
 			func() { q.Finished = random.IntN(2) == 0; q.Unfinished = !q.Finished },
 			func() { q.Payloads = []dedup.PayloadState{dedup.PayloadErased, dedup.PayloadHeld}[:1+random.IntN(2)] },

@@ -122,7 +122,7 @@ func commandsWithdrawLeases(f *Fixture) {
 	}
 	ctx, asked := f.Context(), time.Now()
 	leases := f.Take(3, false)
-	_, err := f.Discard(ctx, dedup.Query{IDs: []string{"discarded"}}, "", time.Now())
+	err := f.Discard(ctx, dedup.Query{IDs: []string{"discarded"}}, time.Now(), func(string) {})
 	f.OK(err)
 	f.is("after discard", f.Confirm(ctx, leases[0], asked), dedup.ErrWithdrawn)
 	f.OK(f.Confirm(ctx, leases[1], asked))

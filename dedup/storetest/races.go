@@ -25,7 +25,7 @@ func backupCrossesErasure(f *Fixture) {
 	for _, id := range []string{"erased", "pruned", "replaced", "kept"} {
 		f.Add(Arrival(id, "env_"+id))
 	}
-	_, err := f.Discard(ctx, dedup.Query{IDs: []string{"pruned", "replaced"}}, "", time.Now())
+	err := f.Discard(ctx, dedup.Query{IDs: []string{"pruned", "replaced"}}, time.Now(), func(string) {})
 	f.OK(err)
 	racing, err := dedup.NewLedger(ctx, &interrupted{Store: f.Store, meanwhile: func() {
 		f.OK(f.Erase(ctx, f.seqs("erased"), time.Now()))

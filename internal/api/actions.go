@@ -6,12 +6,11 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -22,15 +21,9 @@ type Paused struct {
 	Paused      bool   `json:"paused"`
 }
 
-// targets returns the events that an action applies to.
-func (c *call) targets() (dedup.Query, error) {
-	if c.selection.Everything() && !c.flag("all") {
-		return dedup.Query{}, badRequest("select some events, or set all=true")
-	}
-	if err := c.Gateway.CheckNames(c.r.Context(), c.ledger, c.selection.Endpoint, c.form.Get("destination")); err != nil {
-		return dedup.Query{}, err
-	}
-	return c.query(0)
+// AllPaused is their reply with all.
+type AllPaused struct {
+	Destinations []Paused `json:"destinations"`
 }
 
 func (c *call) replay() error {
@@ -38,68 +31,91 @@ func (c *call) replay() error {
 	if err != nil {
 		return badRequest("wait: %v", err)
 	}
-	query, err := c.targets()
-	if err != nil {
-		return err
-	}
 	c.w.Header().Set("Content-Type", linesType)
-	request := gateway.Replay{
-		Query: query, States: c.selection.States, Destination: c.form.Get("destination"), DryRun: c.flag("dry_run"), Patience: patience,
-	}
 	var flushed time.Time
-	return c.Gateway.Replay(c.r.Context(), c.ledger, request, func(result replay.Result) error {
+	report := func(result replay.Result) error {
 		if err := c.send(result); err != nil || time.Since(flushed) < 20*time.Millisecond {
 			return err
 		}
 		flushed = time.Now()
 		return c.flush(true)
-	})
+	}
+	request := operator.Replay{Selection: c.selection, Patience: patience}
+	if c.flag("dry_run") {
+		_, err = c.operator.PreviewReplay(c.r.Context(), request, 0, report)
+	} else {
+		_, err = c.operator.Replay(c.r.Context(), request, report)
+	}
+	return err
 }
 
 func (c *call) discard() error {
-	destination := c.form.Get("destination")
-	if destination != "" {
-		c.form.Set("all", "true") // a destination is a selection of its own
-	}
-	query, err := c.targets()
+	action, err := c.operator.Discard(c.r.Context(), c.selection)
 	if err != nil {
 		return err
 	}
-	events, err := c.ledger.Discard(c.r.Context(), query, destination, time.Now(), c.selection.States...)
-	if err != nil {
-		return err
-	}
-	return c.send(Count{events})
+	return c.send(Count{Events: action.Events, Action: action.ID})
 }
 
-func (c *call) pause(paused bool) error {
-	queue, err := c.Gateway.SetPaused(c.r.Context(), c.ledger, c.form.Get("name"), paused)
+func (c *call) pause() error  { return c.setPaused(true) }
+func (c *call) resume() error { return c.setPaused(false) }
+
+func (c *call) setPaused(paused bool) error {
+	if c.form.Has("name") == c.flag("all") || (c.form.Has("endpoint") && !c.flag("all")) {
+		return badRequest("give either name, or all=true with or without endpoint")
+	}
+	if !c.flag("all") {
+		queue, err := c.operator.SetPaused(c.r.Context(), human.Pasted(c.form.Get("name")), paused)
+		if err != nil {
+			return err
+		}
+		return c.send(Paused{Endpoint: queue.Endpoint, Destination: queue.Destination, Paused: paused})
+	}
+	queues, err := c.operator.SetAllPaused(c.r.Context(), human.Pasted(c.form.Get("endpoint")), paused)
 	if err != nil {
 		return err
 	}
-	return c.send(Paused{Endpoint: queue.Endpoint, Destination: queue.Destination, Paused: paused})
+	reply := AllPaused{Destinations: []Paused{}}
+	for _, queue := range queues {
+		reply.Destinations = append(reply.Destinations, Paused{Endpoint: queue.Endpoint, Destination: queue.Destination, Paused: paused})
+	}
+	return c.send(reply)
 }
 
 func (c *call) erase() error {
-	if c.form.Has("envelope") == c.form.Has("external_id") {
-		return badRequest("name either envelopes or external ids")
-	}
-	endpoint := strings.TrimSpace(c.form.Get("endpoint"))
-	if err := c.Gateway.CheckNames(c.r.Context(), c.ledger, endpoint, ""); err != nil {
+	subjects, err := c.subjects()
+	if err != nil {
 		return err
 	}
-	var subjects []replay.Selection
-	for _, envelope := range c.form["envelope"] {
-		subjects = append(subjects, replay.Selection{Endpoint: endpoint, Envelope: strings.TrimSpace(envelope)})
+	erase := c.operator.Erase
+	if c.flag("dry_run") {
+		erase = c.operator.PreviewErase
 	}
-	for _, externalID := range c.form["external_id"] {
-		subjects = append(subjects, replay.Selection{Endpoint: endpoint, ExternalID: externalID})
-	}
-	receipt, err := c.Gateway.Erase(c.r.Context(), c.ledger, subjects, c.flag("dry_run"))
+	receipt, err := erase(c.r.Context(), subjects)
 	if err != nil {
 		return err
 	}
 	return c.send(receipt)
+}
+
+// subjects returns the selection once for each envelope or external id that is given.
+func (c *call) subjects() (subjects []replay.Selection, err error) {
+	subject := c.selection
+	for _, envelope := range c.form["envelope"] {
+		subject.Envelope = human.Pasted(envelope)
+		subjects = append(subjects, subject)
+	}
+	for _, externalID := range c.form["external_id"] {
+		subject.ExternalID = externalID
+		subjects = append(subjects, subject)
+	}
+	if len(subjects) == 0 {
+		subjects = append(subjects, subject)
+	}
+	if c.form.Has("envelope") && c.form.Has("external_id") {
+		return nil, badRequest("name either envelopes or external ids")
+	}
+	return subjects, nil
 }
 
 // restore keeps the upload in a file, since none of it may be loaded before all of it is checked.
@@ -120,7 +136,7 @@ func (c *call) restore() error {
 	if _, err := io.Copy(spool, c.r.Body); err != nil {
 		return err
 	}
-	info, err := c.Gateway.Restore(c.r.Context(), c.ledger, spool, c.flag("merge"))
+	info, err := c.operator.Restore(c.r.Context(), spool, c.flag("merge"))
 	if errors.Is(err, dedup.ErrNotEmpty) {
 		return &Error{Status: http.StatusConflict, Message: err.Error()}
 	} else if err != nil {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"iter"
 	"maps"
+	"math"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -19,8 +20,8 @@ import (
 	"github.com/segmentio/encoding/json" // several times faster, which a stream of events needs
 	"github.com/tidwall/gjson"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 // Client calls a [Server]. It always posts, so that selections stay out of access logs.
@@ -31,6 +32,8 @@ type Client struct {
 	Transport http.RoundTripper
 	// Unreachable explains a failure to connect.
 	Unreachable func(error) error
+	// Progress, if not nil, is told how far a search of payloads has come.
+	Progress func(operator.Progress)
 }
 
 // Post returns the body of a successful reply. It follows no redirect.
@@ -73,12 +76,19 @@ func failureOf(response *http.Response) *Error {
 
 // Open posts a form, and returns the body of the reply.
 func (c *Client) Open(ctx context.Context, route string, form url.Values) (io.ReadCloser, error) {
+	if c.Progress != nil && (form.Has("where") || form.Has("contains")) {
+		form = maps.Clone(form)
+		form.Set("progress", "true")
+	}
 	return c.Post(ctx, route, "application/x-www-form-urlencoded", strings.NewReader(form.Encode()))
 }
 
 // Call returns the reply of a route that gives one object.
 func Call[T any](ctx context.Context, c *Client, route string, form url.Values) (*T, error) {
-	return DecodeReply[T](c.Open(ctx, route, form))
+	for reply, err := range Decode[T](c.Stream(ctx, route, form)) {
+		return reply, err
+	}
+	return nil, errors.New("the reply is empty")
 }
 
 // DecodeReply reads and closes what [Client.Post] returned.
@@ -108,14 +118,19 @@ func (c *Client) stream(ctx context.Context, route string, form url.Values, wrap
 		}
 		defer body.Close()
 		lines := bufio.NewScanner(wrap(body))
-		lines.Buffer(make([]byte, 128<<10), replay.MaxLineBytes)
+		lines.Buffer(make([]byte, 128<<10), math.MaxInt32) // an erasure's receipt names every event
 		// What follows the last line break of a broken stream is not a line.
 		lines.Split(func(data []byte, _ bool) (int, []byte, error) { return bufio.ScanLines(data, false) })
 		for lines.Scan() {
-			if line := lines.Bytes(); bytes.HasPrefix(line, []byte(`{"error":`)) {
+			line := lines.Bytes()
+			var progress progressLine
+			switch {
+			case bytes.HasPrefix(line, []byte(`{"error":`)):
 				yield(nil, &Error{Status: http.StatusServiceUnavailable, Message: gjson.GetBytes(line, "error").Str})
 				return
-			} else if !yield(line, nil) {
+			case c.Progress != nil && bytes.HasPrefix(line, []byte(`{"progress":`)) && json.Unmarshal(line, &progress) == nil:
+				c.Progress(progress.Progress)
+			case !yield(line, nil):
 				return
 			}
 		}

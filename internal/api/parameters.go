@@ -1,18 +1,24 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"io"
+	"maps"
 	"net/url"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 // flags are the parameters that are true or false.
-var flags = []string{"all", "dry_run", "follow", "bodies", "redact", "skip_missing", "merge"}
+var flags = []string{"all", "dry_run", "follow", "bodies", "redact", "skip_missing", "merge", "progress"}
+
+// selecting are the parameters of every route that takes a selection, beside the selection's own.
+var selecting = []string{"before", "progress"}
 
 // parse reads a call's parameters, and refuses any that would have no effect:
 // a filter or a dry_run that is lost widens what an action does.
@@ -26,17 +32,40 @@ func (c *call) parse(route route) (err error) {
 			return err
 		}
 	}
-	if err := c.checkCombination(); err != nil {
+	if err := c.checkCombination(); err != nil || !route.selects {
 		return err
 	}
-	if !route.selects {
-		return nil
+	return c.parseSelection(route)
+}
+
+// parseSelection takes the first value of each of the route's lists.
+func (c *call) parseSelection(route route) (err error) {
+	values := maps.Clone(c.form)
+	for _, name := range route.lists {
+		values[name] = values[name][:min(1, len(values[name]))]
 	}
-	c.selection, err = replay.ParseSelection(c.form, time.Now().UTC())
+	selection, err := replay.ParseSelection(values, time.Now().UTC())
 	if err != nil {
 		return badRequest("%v", err)
 	}
-	return nil
+	c.selection = selection
+	if route.kind == operator.Replayed {
+		selection.Destination = "" // it says where to send them, which is not to choose them
+	}
+	if route.acts && selection.Everything() && !c.flag("all") {
+		return badRequest("select some events, or set all=true")
+	}
+	c.selection.Before, err = c.seq("before")
+	return err
+}
+
+// seq returns zero if the parameter is absent.
+func (c *call) seq(name string) (uint64, error) {
+	n, err := strconv.ParseUint(cmp.Or(c.form.Get(name), "0"), 10, 62)
+	if err != nil {
+		return 0, badRequest("%s must be the seq of an event", name)
+	}
+	return n, nil
 }
 
 func (c *call) readForm(route route) (url.Values, error) {
@@ -53,7 +82,7 @@ func (c *call) readForm(route route) (url.Values, error) {
 }
 
 func (r route) checkParameter(name string, values []string) error {
-	own := slices.Contains(r.parameters, name)
+	own := slices.Contains(r.parameters, name) || (r.selects && slices.Contains(selecting, name))
 	switch {
 	case own && len(values) > 1:
 		return badRequest("parameter %q is given twice, and takes one value", name)
@@ -69,7 +98,10 @@ func (r route) checkParameter(name string, values []string) error {
 }
 
 func (c *call) checkCombination() error {
+	query := c.r.URL.Query()
 	switch {
+	case query.Has("where") || query.Has("contains"):
+		return badRequest("post where and contains in a form body, since a URL is logged")
 	case c.flag("redact") && !c.flag("bodies"):
 		return badRequest("redact needs bodies=true")
 	case c.flag("all") && c.form.Has("id"):

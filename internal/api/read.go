@@ -3,10 +3,10 @@ package api
 import (
 	"cmp"
 	"net/http"
-	"strconv"
+	"strings"
 	"time"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
@@ -26,66 +26,91 @@ type Cursor struct {
 
 // Count is the reply of count and discard.
 type Count struct {
-	Events int `json:"events"`
+	Events int    `json:"events"`
+	Action string `json:"action_id,omitempty"`
 }
 
-func (c *call) status() error { return c.send(c.Gateway.Status(c.r.Context())) }
-
-func (c *call) number(name string) (uint64, error) {
-	if !c.form.Has(name) {
-		return 0, nil
-	}
-	n, err := strconv.ParseUint(c.form.Get(name), 10, 62)
-	if err != nil {
-		return 0, badRequest("%s must be the seq of an event", name)
-	}
-	return n, nil
+// Failures is the reply of failures.
+type Failures struct {
+	Groups []operator.FailureGroup `json:"groups"`
 }
+
+func (c *call) status() error {
+	status := c.Gateway.Status(c.r.Context())
+	if name := strings.TrimSpace(c.form.Get("endpoint")); name != "" {
+		if err := status.Narrow(name); err != nil {
+			return err
+		}
+	}
+	return c.send(status)
+}
+
+// sender sends the events of a selection.
+type sender func(replay.Selection) error
 
 func (c *call) events() error {
-	before, err := c.number("before")
-	if err != nil {
-		return err
-	}
-	bound := before
-	if c.form.Has("after") || c.flag("follow") {
-		settled, err := c.settle()
-		if err != nil {
+	ctx := c.r.Context()
+	if !c.flag("skip_missing") {
+		if err := c.operator.CheckIDs(ctx, c.selection); err != nil {
 			return err
 		}
-		bound = min(cmp.Or(before, settled+1), settled+1)
 	}
-	query, err := c.query(bound)
+	page, err := c.page()
 	if err != nil {
 		return err
-	}
-	head := query.Before - 1
-	if c.form.Get("after") == "now" {
-		query.After = head
-	} else if c.form.Has("after") {
-		// Paging forward, a limit means the next so many and not the newest.
-		if query.After, err = c.number("after"); err != nil {
-			return err
-		}
-		if query.After > head && before == 0 {
-			return &Error{Status: http.StatusGone, Message: "the cursor is past the newest event, so the store has been replaced; start again"}
-		}
-	}
-	if c.flag("bodies") {
-		c.LogAction("export", c.form)
 	}
 	c.w.Header().Set("Content-Type", linesType)
-	if err := c.sendEvents(query); err != nil || !c.flag("follow") {
-		return err
+	stream := func(send sender) error {
+		if err := send(page); err != nil || !c.flag("follow") {
+			return err
+		}
+		return c.follow(page.Before-1, send)
 	}
-	return c.follow(head)
+	if !c.flag("bodies") {
+		return stream(func(s replay.Selection) error {
+			return c.operator.List(ctx, s, func(summary *replay.Summary) error { return c.send(summary) })
+		})
+	}
+	return c.operator.Export(ctx, c.selection, c.flag("redact"), func(export operator.Exporter) error {
+		return stream(func(s replay.Selection) error { return export(s, c.sendRecord) })
+	})
+}
+
+func (c *call) sendRecord(record *replay.Record) error {
+	if c.flag("redact") {
+		record.Redact()
+	}
+	return c.send(record)
+}
+
+// page returns the selection within the bounds that a cursor needs.
+func (c *call) page() (page replay.Selection, err error) {
+	page = c.selection
+	if !c.form.Has("after") && !c.flag("follow") {
+		return page, nil
+	}
+	settled, err := c.settle()
+	if err != nil {
+		return page, err
+	}
+	page.Before = min(cmp.Or(page.Before, settled+1), settled+1)
+	page.Forward = c.form.Has("after")
+	if c.form.Get("after") == "now" {
+		page.After = page.Before - 1
+		return page, nil
+	}
+	page.After, err = c.seq("after")
+	if page.After > settled && !c.form.Has("before") {
+		err = &Error{Status: http.StatusGone, Message: "the cursor is past the newest event, so the store has been replaced; start again"}
+	}
+	return page, err
 }
 
 // settle returns a Seq that a cursor may move to: every event acknowledged by now
 // is at or below it, and no more will appear there. It waits for other nodes' commits.
 func (c *call) settle() (uint64, error) {
 	ctx := c.r.Context()
-	head, err := c.ledger.Head(ctx)
+	head, err := c.operator.Head(ctx)
 	last, start := head.Last, time.Now()
 	for err == nil && head.Settled < last {
 		waited := time.Since(start)
@@ -93,51 +118,27 @@ func (c *call) settle() (uint64, error) {
 			return 0, &Error{Status: http.StatusServiceUnavailable, Message: "a cursor could skip events now, " +
 				"since the database is a standby or another node's write is stuck; see caddy bonafide status, and try again"}
 		}
-		head, err = c.ledger.Head(ctx)
+		head, err = c.operator.Head(ctx)
 	}
 	return head.Settled, err
 }
 
-func (c *call) sendEvents(query dedup.Query) error {
-	ctx := c.r.Context()
-	if !c.flag("bodies") {
-		return c.ledger.Each(ctx, query, func(e *dedup.Event) error {
-			summary, err := replay.Summarize(c.ledger, e)
-			if err != nil {
-				return err
-			}
-			return c.send(&summary)
-		})
-	}
-	redact := c.flag("redact")
-	return c.ledger.EachWithPayload(ctx, query, func(e *dedup.Event, sealed []byte) error {
-		record, err := replay.Export(ctx, c.ledger, e, sealed)
-		if err != nil {
-			return err
-		}
-		if redact {
-			record.Redact()
-		}
-		return c.send(record)
-	})
-}
-
 // follow streams the events after cursor. It ends with the config that it began
 // under, since the server that carries it is then waiting to close.
-func (c *call) follow(cursor uint64) error {
+func (c *call) follow(cursor uint64, send sender) error {
 	ctx, config := c.r.Context(), c.Gateway.Config()
 	var sent time.Time
 	for ctx.Err() == nil && c.Gateway.Config() == config && (c.Stopping == nil || !c.Stopping()) {
-		changed := c.ledger.Changed()
-		bounds, err := c.ledger.Head(ctx)
+		changed := c.operator.Changed()
+		bounds, err := c.operator.Head(ctx)
 		if err != nil {
 			return err
 		}
 		head := max(cursor, bounds.Settled)
 		if head > cursor {
-			query := c.selection.Filter(c.ledger)
-			query.After, query.Before = cursor, head+1
-			if err := c.sendEvents(query); err != nil {
+			news := c.selection
+			news.After, news.Before, news.Limit = cursor, head+1, 0
+			if err := send(news); err != nil {
 				return err
 			}
 		}
@@ -159,22 +160,28 @@ func (c *call) follow(cursor uint64) error {
 }
 
 func (c *call) count() error {
-	query, err := c.query(0)
+	if err := c.operator.CheckIDs(c.r.Context(), c.selection); err != nil {
+		return err
+	}
+	events, err := c.operator.Count(c.r.Context(), c.selection)
 	if err != nil {
 		return err
 	}
-	events, err := c.ledger.Count(c.r.Context(), query)
+	return c.send(Count{Events: events})
+}
+
+func (c *call) failures() error {
+	groups, _, err := c.operator.Failures(c.r.Context(), c.selection)
 	if err != nil {
 		return err
 	}
-	return c.send(Count{events})
+	return c.send(Failures{append([]operator.FailureGroup{}, groups...)})
 }
 
 func (c *call) backup() error {
-	c.LogAction("backup", nil)
 	c.w.Header().Set("Content-Type", "application/octet-stream")
-	if err := c.ledger.Backup(c.r.Context(), c.w); err != nil {
-		// The reply has begun. Without its last frame, the client will refuse it.
+	// The reply has begun by the time it fails. Without its last frame, the client will refuse it.
+	if err := c.operator.Backup(c.r.Context(), c.w); err != nil {
 		c.Gateway.Monitor.Log().Error("a backup failed", "error", err.Error())
 	}
 	return nil

@@ -5,17 +5,17 @@ package api
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"path"
-	"slices"
 	"strconv"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -25,7 +25,7 @@ const versionHeader = "Bonafide-Api"
 // Server serves a gateway's API under any prefix: the last segment of the path names the route.
 type Server struct {
 	Gateway *gateway.Gateway
-	// User is who is calling, for the log of actions.
+	// User is who is calling, for the activity.
 	User     string
 	ReadOnly bool
 	// Stopping, if not nil, reports that streams should end so that a server can stop.
@@ -36,8 +36,8 @@ type route struct {
 	serve func(*call) error
 	// acts is true if the route changes something; it then takes only POST.
 	acts bool
-	// privileged is true if a read-only server refuses it all the same.
-	privileged bool
+	// kind is set if the activity records it. A read-only server then refuses it.
+	kind operator.Kind
 	// uploads is true if the body is a file and not a form.
 	uploads bool
 	// storeless is true if it works while the store is away.
@@ -48,18 +48,22 @@ type route struct {
 }
 
 var routes = map[string]route{
-	"status":  {serve: (*call).status, storeless: true},
-	"ready":   {serve: (*call).ready, storeless: true},
-	"notify":  {serve: (*call).notify, acts: true, storeless: true},
-	"events":  {serve: (*call).events, selects: true, parameters: []string{"after", "before", "follow", "bodies", "redact", "skip_missing"}},
-	"count":   {serve: (*call).count, selects: true},
-	"backup":  {serve: (*call).backup, privileged: true},
-	"replay":  {serve: (*call).replay, acts: true, selects: true, parameters: []string{"all", "destination", "dry_run", "wait"}},
-	"discard": {serve: (*call).discard, acts: true, selects: true, parameters: []string{"all", "destination"}},
-	"pause":   {serve: func(c *call) error { return c.pause(true) }, acts: true, parameters: []string{"name"}},
-	"resume":  {serve: func(c *call) error { return c.pause(false) }, acts: true, parameters: []string{"name"}},
-	"erase":   {serve: (*call).erase, acts: true, parameters: []string{"endpoint", "dry_run"}, lists: []string{"envelope", "external_id"}},
-	"restore": {serve: (*call).restore, acts: true, uploads: true, parameters: []string{"merge"}},
+	"status":   {serve: (*call).status, storeless: true, parameters: []string{"endpoint"}},
+	"ready":    {serve: (*call).ready, storeless: true},
+	"notify":   {serve: (*call).notify, acts: true, storeless: true},
+	"events":   {serve: (*call).events, selects: true, parameters: []string{"after", "follow", "bodies", "redact", "skip_missing"}},
+	"count":    {serve: (*call).count, selects: true},
+	"failures": {serve: (*call).failures, selects: true},
+	"activity": {serve: (*call).activity, parameters: []string{"limit"}},
+	"action":   {serve: (*call).action, parameters: []string{"id"}},
+	"backup":   {serve: (*call).backup, kind: operator.BackedUp},
+	"replay":   {serve: (*call).replay, kind: operator.Replayed, acts: true, selects: true, parameters: []string{"all", "dry_run", "wait"}},
+	"cancel":   {serve: (*call).cancel, kind: operator.Cancelled, acts: true, parameters: []string{"id"}},
+	"discard":  {serve: (*call).discard, kind: operator.Discarded, acts: true, selects: true, parameters: []string{"all"}},
+	"pause":    {serve: (*call).pause, kind: operator.Paused, acts: true, parameters: []string{"name", "all", "endpoint"}},
+	"resume":   {serve: (*call).resume, kind: operator.Resumed, acts: true, parameters: []string{"name", "all", "endpoint"}},
+	"erase":    {serve: (*call).erase, kind: operator.Erased, acts: true, selects: true, parameters: []string{"all", "dry_run"}, lists: []string{"envelope", "external_id"}},
+	"restore":  {serve: (*call).restore, kind: operator.Restored, acts: true, uploads: true, parameters: []string{"merge"}},
 }
 
 // Error is a failed call.
@@ -93,7 +97,7 @@ type call struct {
 	r         *http.Request
 	form      url.Values
 	selection replay.Selection
-	ledger    *dedup.Ledger
+	operator  *operator.Operator // nil on a storeless route
 
 	out     *bufio.Writer // nil until the reply starts
 	encoder *json.Encoder
@@ -123,32 +127,45 @@ func (c *call) serve() (err error) {
 		return &Error{Status: http.StatusNotFound, Message: "no such route; is this command from a newer build than the gateway?"}
 	case c.r.Method != http.MethodPost && (route.acts || c.r.Method != http.MethodGet):
 		return &Error{Status: http.StatusMethodNotAllowed, Message: "use POST"}
-	case (route.acts || route.privileged) && c.ReadOnly:
-		return &Error{Status: http.StatusForbidden, Message: "this inspector is read_only; use the admin endpoint"}
 	}
-	if err := c.parse(route); err != nil {
-		return err
+	var refusal error
+	if c.ReadOnly && (route.acts || route.kind != "") {
+		refusal = &Error{Status: http.StatusForbidden, Message: "this inspector is read_only; use the admin endpoint"}
+	} else {
+		refusal = c.parse(route)
 	}
 	if !route.storeless {
-		if c.ledger, err = c.Gateway.Ledger(c.r.Context()); err != nil {
-			return err
-		}
+		c.operator, err = operator.New(c.r.Context(), c.Gateway, c.User)
 	}
-	if route.acts && !c.flag("dry_run") {
-		c.LogAction(name, c.form)
+	if refusal != nil && c.operator != nil && route.kind != "" {
+		c.recordRefusal(route.kind)
+	}
+	if err := cmp.Or(refusal, err); err != nil {
+		return err
+	}
+	if c.flag("progress") {
+		c.operator.Progress = c.sendProgress
 	}
 	return route.serve(c)
 }
 
-// LogAction notes who did what.
-func (s *Server) LogAction(name string, form url.Values) {
-	logged := url.Values{}
-	for parameter, values := range form {
-		if logged[parameter] = values[:min(len(values), 10)]; parameter == "external_id" {
-			logged.Set(parameter, "hidden") // personal data, which erasure could not reach here
-		}
+// recordRefusal does not quote the error, which may quote the request.
+func (c *call) recordRefusal(kind operator.Kind) {
+	reason := "its parameters are wrong"
+	if c.ReadOnly {
+		reason = "the inspector is read-only"
 	}
-	s.Gateway.Monitor.Log().Info("operator action", "action", name, "user", s.User, "parameters", logged.Encode())
+	c.operator.Refuse(c.r.Context(), kind, c.selection, reason)
+}
+
+// progressLine comes before or among the lines of a reply, if the caller asks.
+type progressLine struct {
+	Progress operator.Progress `json:"progress"`
+}
+
+func (c *call) sendProgress(progress operator.Progress) error {
+	c.w.Header().Set("Content-Type", linesType)
+	return cmp.Or(c.send(progressLine{progress}), c.flush(true))
 }
 
 func (c *call) flag(name string) bool {
@@ -174,23 +191,4 @@ func (c *call) flush(toClient bool) error {
 		return err
 	}
 	return http.NewResponseController(c.w).Flush()
-}
-
-// query returns the query of the call's selection. Naming an id that is not stored is an error.
-func (c *call) query(before uint64) (dedup.Query, error) {
-	ctx := c.r.Context()
-	if ids := c.selection.IDs; len(ids) > 0 && !c.flag("skip_missing") {
-		stored := map[string]bool{}
-		err := c.ledger.Each(ctx, replay.Selection{IDs: ids, Endpoint: c.selection.Endpoint}.Filter(c.ledger), func(e *dedup.Event) error {
-			stored[e.ID] = true
-			return nil
-		})
-		if err != nil {
-			return dedup.Query{}, err
-		}
-		if i := slices.IndexFunc(ids, func(id string) bool { return !stored[id] }); i >= 0 {
-			return dedup.Query{}, &gateway.NotFoundError{Message: fmt.Sprintf("no stored event has the id %q; caddy bonafide events lists them", ids[i])}
-		}
-	}
-	return c.selection.Query(ctx, c.ledger, before)
 }

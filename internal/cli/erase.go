@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -44,9 +44,9 @@ a retry cannot bring the data back. It shows a preview, asks, and prints a recei
 		form["external_id"] = *externalIDs
 		ids := slices.Concat(*envelopes, *externalIDs)
 		return conn.with(func(client *api.Client) error {
-			erase := func(preview bool) (*gateway.Receipt, error) {
+			erase := func(preview bool) (*operator.Receipt, error) {
 				form.Set("dry_run", strconv.FormatBool(preview))
-				return api.Call[gateway.Receipt](ctx, client, "erase", form)
+				return api.Call[operator.Receipt](ctx, client, "erase", form)
 			}
 			preview, err := erase(true)
 			if err != nil {
@@ -79,7 +79,7 @@ a retry cannot bring the data back. It shows a preview, asks, and prints a recei
 }
 
 // unmatched fails if a receipt leaves out any of the ids that were asked for.
-func unmatched(receipt *gateway.Receipt, ids []string) error {
+func unmatched(receipt *operator.Receipt, ids []string) error {
 	var missing []string
 	for i, id := range ids {
 		if slices.Contains(receipt.Unmatched, i+1) {
@@ -103,7 +103,7 @@ func confirm(ctx context.Context, out *output) bool {
 	return strings.EqualFold(strings.TrimSpace(answer), "yes")
 }
 
-func printReceipt(out *output, r *gateway.Receipt) error {
+func printReceipt(out *output, r *operator.Receipt) error {
 	if out.json {
 		return out.object(r)
 	}

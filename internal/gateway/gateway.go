@@ -29,6 +29,11 @@ const (
 
 var errStopped = errors.New("the gateway is stopping, or this request's config did not take effect")
 
+// NotFoundError is a request that names what is not there.
+type NotFoundError struct{ Message string }
+
+func (e *NotFoundError) Error() string { return e.Message }
+
 // Config is what one load of Caddy's config asks of a gateway.
 type Config struct {
 	Endpoints []*ingress.Endpoint
@@ -59,6 +64,14 @@ func (c *Config) Endpoint(name string) *ingress.Endpoint {
 		return c.Endpoints[i]
 	}
 	return nil
+}
+
+// Queues returns that of every destination.
+func (c *Config) Queues() (queues []dedup.Queue) {
+	for _, d := range c.destinations() {
+		queues = append(queues, d.Queue)
+	}
+	return queues
 }
 
 func (c *Config) destinations() (all []*delivery.Destination) {
@@ -261,3 +274,15 @@ func (g *Gateway) Close() {
 
 // Tried returns a channel that is closed once the store has opened or failed to, however long that takes.
 func (g *Gateway) Tried() <-chan struct{} { return g.tried }
+
+// Obstacles returns whether this node takes a destination to be down, and until when it has asked to be sent nothing, if that is long.
+func (g *Gateway) Obstacles(queue dedup.Queue) (down bool, throttledUntil time.Time) {
+	s, _ := g.current()
+	if s == nil {
+		return false, time.Time{}
+	}
+	if until := s.scheduler.ThrottledUntil(queue); time.Until(until) > longThrottle {
+		throttledUntil = until
+	}
+	return !s.scheduler.DownSince(queue).IsZero(), throttledUntil
+}

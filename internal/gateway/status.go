@@ -2,6 +2,8 @@ package gateway
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
@@ -19,6 +21,21 @@ type Status struct {
 	Warnings []string `json:"warnings"`
 
 	byName map[string]*EndpointStatus
+}
+
+// Narrow leaves out what concerns only other endpoints.
+func (s *Status) Narrow(endpoint string) error {
+	if s.byName[endpoint] == nil {
+		return &NotFoundError{Message: fmt.Sprintf("no endpoint is named %q; caddy bonafide status lists them", endpoint)}
+	}
+	s.Endpoints = []*EndpointStatus{s.byName[endpoint]}
+	s.Refusals = slices.DeleteFunc(s.Refusals, func(r monitor.Refusal) bool { return r.Endpoint != endpoint })
+	s.Problems = slices.DeleteFunc(s.Problems, func(p problem.Problem) bool { return p.Endpoint != "" && p.Endpoint != endpoint })
+	s.Warnings = []string{}
+	for _, p := range s.Problems {
+		s.Warnings = append(s.Warnings, p.String())
+	}
+	return nil
 }
 
 // StoreStatus is the store's part of [Status].

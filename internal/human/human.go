@@ -92,3 +92,13 @@ func Percent(part, whole int) string {
 func Text(file io.Reader) io.Reader {
 	return transform.NewReader(file, unicodetext.BOMOverride(transform.Nop))
 }
+
+// Pasted drops from an id the spaces around it and the invisible characters that copying from a page or a chat brings along.
+func Pasted(text string) string {
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Cf, r) {
+			return -1
+		}
+		return r
+	}, text))
+}

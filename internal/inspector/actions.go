@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 func (v *visit) pause(paused bool) error {
-	if _, err := v.Gateway.SetPaused(v.r.Context(), v.ledger, v.r.Form.Get("name"), paused); err != nil {
+	if _, err := v.operator.SetPaused(v.r.Context(), v.r.Form.Get("name"), paused); err != nil {
 		return err
 	}
 	seeOther(v.w, "./")
@@ -21,26 +21,26 @@ func (v *visit) pause(paused bool) error {
 }
 
 // replayRequest reads a replay of one event, of some failed ones by seq, or of all that failed.
-func (v *visit) replayRequest() (gateway.Replay, error) {
+func (v *visit) replayRequest() (operator.Replay, error) {
 	form := v.r.Form
 	selection := replay.Selection{States: []dedup.State{dedup.Failed}}
 	if form.Has("id") {
 		selection = replay.Selection{IDs: []string{form.Get("id")}, Endpoint: form.Get("endpoint")}
 	} else if !form.Has("all") && !form.Has("seq") {
-		return gateway.Replay{}, badInput(errors.New("no event is selected; go back and tick at least one"))
+		return operator.Replay{}, badInput(errors.New("no event is selected; go back and tick at least one"))
 	}
-	query, err := selection.Query(v.r.Context(), v.ledger, v.before())
+	selection.Before, selection.Destination = v.before(), form.Get("destination")
 	if form.Has("all") {
 		form.Del("seq")
 	}
 	for _, text := range form["seq"] {
 		seq, err := strconv.ParseUint(text, 10, 62)
 		if err != nil {
-			return gateway.Replay{}, badInput(err)
+			return operator.Replay{}, badInput(err)
 		}
-		query.Seqs = append(query.Seqs, seq)
+		selection.Seqs = append(selection.Seqs, seq)
 	}
-	return gateway.Replay{Query: query, States: selection.States, Destination: form.Get("destination")}, err
+	return operator.Replay{Selection: selection}, nil
 }
 
 func (v *visit) preview() error {
@@ -54,13 +54,7 @@ func (v *visit) preview() error {
 		Sample []replay.Result
 		Form   url.Values
 	}{Form: v.r.Form}
-	if data.Total, err = v.ledger.Count(ctx, request.Query); err != nil {
-		return err
-	}
-	// Events that arrive after the preview are not part of what is confirmed.
-	data.Form.Set("before", strconv.FormatUint(request.Query.Before, 10))
-	request.DryRun, request.Query.Limit = true, pageEvents
-	err = v.Gateway.Replay(ctx, v.ledger, request, func(result replay.Result) error {
+	data.Total, err = v.operator.PreviewReplay(ctx, request, pageEvents, func(result replay.Result) error {
 		data.Sample = append(data.Sample, result)
 		return nil
 	})
@@ -80,7 +74,7 @@ func (v *visit) replay() error {
 		page, back, request.Patience = "event", url.Values{"id": {form.Get("id")}, "endpoint": {form.Get("endpoint")}}, 2*time.Second
 	}
 	outcomes := map[string]int{}
-	err = v.Gateway.Replay(context.WithoutCancel(v.r.Context()), v.ledger, request, func(result replay.Result) error {
+	_, err = v.operator.Replay(context.WithoutCancel(v.r.Context()), request, func(result replay.Result) error {
 		outcomes[result.Outcome]++
 		return nil
 	})

@@ -49,7 +49,6 @@ func (v *visit) download() error {
 	if record.Request == nil {
 		return &gateway.NotFoundError{Message: "This event's payload is " + record.Payload + "."}
 	}
-	v.LogAction("download", v.r.Form)
 	v.w.Header().Set("Content-Type", "application/octet-stream")
 	v.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": record.ID + ".json"}))
 	v.w.WriteHeader(http.StatusOK)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 )
 
 //go:embed assets templates
@@ -64,10 +65,11 @@ var actions = map[string]func(*visit) error{
 // visit is one request for a page or an action.
 type visit struct {
 	*api.Server
-	w      http.ResponseWriter
-	r      *http.Request
-	page   string
-	ledger *dedup.Ledger
+	w        http.ResponseWriter
+	r        *http.Request
+	page     string
+	ledger   *dedup.Ledger
+	operator *operator.Operator
 }
 
 // Serve answers a request to the inspector. rest is its path below the prefix,
@@ -140,9 +142,10 @@ func (v *visit) serve() (err error) {
 		if v.ledger, err = v.Gateway.Ledger(v.r.Context()); err != nil {
 			return err
 		}
-	}
-	if acts {
-		v.LogAction(v.page, v.r.Form)
+		v.operator, err = operator.New(v.r.Context(), v.Gateway, v.User)
+		if err != nil {
+			return err
+		}
 	}
 	return handler(v)
 }

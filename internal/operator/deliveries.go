@@ -1,0 +1,142 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+)
+
+// Discard gives up on the selected pending and failed deliveries.
+func (o *Operator) Discard(ctx context.Context, s replay.Selection) (Action, error) {
+	action := o.newAction(Discarded, s)
+	err := o.perform(ctx, action, func() error {
+		query, err := o.targets(ctx, s)
+		if err != nil {
+			return err
+		}
+		return o.ledger.Discard(ctx, query, time.Now(), action.add)
+	})
+	return *action, err
+}
+
+// Discardable counts the events that Discard would change.
+func (o *Operator) Discardable(ctx context.Context, s replay.Selection) (int, error) {
+	query, err := o.targets(ctx, s)
+	if err != nil {
+		return 0, err
+	}
+	query.Unfinished = true
+	return o.count(ctx, query)
+}
+
+// SetPaused holds or frees the destination called name, which is
+// "endpoint/destination" or, if only one endpoint has it, "destination".
+func (o *Operator) SetPaused(ctx context.Context, name string, paused bool) (dedup.Queue, error) {
+	all := o.gateway.Config().Queues()
+	named := slices.DeleteFunc(slices.Clone(all), func(queue dedup.Queue) bool { return name != queue.Destination && name != queue.String() })
+	var refusal error
+	switch len(named) {
+	case 0:
+		refusal = notFound("no destination is named %q; the destinations are %v", name, all[:min(len(all), 20)])
+	case 1:
+		return named[0], o.setPaused(ctx, named, "destination="+named[0].String(), paused, nil)
+	default:
+		refusal = notFound("several endpoints have a destination %q; name one of %v", name, named[:min(len(named), 20)])
+	}
+	return dedup.Queue{}, o.setPaused(ctx, nil, "", paused, refusal)
+}
+
+// SetAllPaused holds or frees every destination, or those of one endpoint.
+func (o *Operator) SetAllPaused(ctx context.Context, endpoint string, paused bool) ([]dedup.Queue, error) {
+	queues := slices.DeleteFunc(o.gateway.Config().Queues(), func(queue dedup.Queue) bool { return endpoint != "" && queue.Endpoint != endpoint })
+	if endpoint != "" && len(queues) == 0 {
+		return nil, o.setPaused(ctx, nil, "", paused, notNamed("endpoint", endpoint))
+	}
+	return queues, o.setPaused(ctx, queues, replay.Selection{Endpoint: endpoint}.Impersonal(), paused, nil)
+}
+
+func (o *Operator) setPaused(ctx context.Context, queues []dedup.Queue, described string, paused bool, refusal error) error {
+	action := o.newAction(Resumed, replay.Selection{})
+	if paused {
+		action.Kind = Paused
+	}
+	action.Selection = described
+	err := refusal
+	if err == nil {
+		err = o.ledger.SetAllPaused(ctx, queues, paused, time.Now())
+	}
+	o.finish(ctx, action, err)
+	return err
+}
+
+// FailureGroup is the failed deliveries to one destination that had one kind of last answer.
+type FailureGroup struct {
+	Endpoint    string `json:"endpoint"`
+	Destination string `json:"destination"`
+	// Status is as a selection takes it, and empty for deliveries that were never tried.
+	Status dedup.Answers `json:"status"`
+	// Reason is the commonest answer, in words.
+	Reason string    `json:"reason"`
+	Count  int       `json:"count"`
+	LastAt time.Time `json:"last_at"`
+
+	reasons monitor.Counts
+}
+
+// Selection selects the group's deliveries.
+func (g FailureGroup) Selection() replay.Selection {
+	return replay.Selection{Endpoint: g.Endpoint, Destination: g.Destination, Status: g.Status, States: []dedup.State{dedup.Failed}}
+}
+
+// Failures groups a selection's failed deliveries, largest group first. With a
+// Limit, it reads only the newest so many events, and partial says that there may be more.
+func (o *Operator) Failures(ctx context.Context, s replay.Selection) (groups []FailureGroup, partial bool, err error) {
+	s.States = []dedup.State{dedup.Failed}
+	query := s.Filter(o.ledger)
+	query.NewestFirst, query.Limit = true, s.Limit
+	if s.ByPayload() {
+		query, err = o.find(ctx, s)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	byName, events := map[string]*FailureGroup{}, 0
+	err = o.ledger.Each(ctx, query, func(e *dedup.Event) error {
+		events++
+		for i := range e.Deliveries {
+			if query.Selects(&e.Deliveries[i]) {
+				addFailure(byName, e, &e.Deliveries[i])
+			}
+		}
+		return nil
+	})
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		group := byName[name]
+		group.Reason = group.reasons.Commonest()
+		groups = append(groups, *group)
+	}
+	slices.SortStableFunc(groups, func(a, b FailureGroup) int { return cmp.Compare(b.Count, a.Count) })
+	return groups, s.Limit > 0 && events == s.Limit, err
+}
+
+func addFailure(byName map[string]*FailureGroup, e *dedup.Event, d *dedup.Delivery) {
+	first, reason := FailureGroup{Endpoint: e.Endpoint, Destination: d.Destination}, dedup.ExpiredUntried
+	if last := d.LastAttempt(); last != nil {
+		first.Status, reason = dedup.AnswersLike(*last), monitor.AnswerName(*last)
+	}
+	name := fmt.Sprint(first.Endpoint, "/", first.Destination, "/", first.Status)
+	group := cmp.Or(byName[name], &first)
+	byName[name] = group
+	group.Count++
+	group.reasons.Add(reason, 1)
+	if touched := e.TouchedAt.Time(); touched.After(group.LastAt) {
+		group.LastAt = touched
+	}
+}

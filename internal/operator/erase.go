@@ -1,0 +1,132 @@
+package operator
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+)
+
+// Receipt says what an erasure covers. It holds no personal data.
+type Receipt struct {
+	// ErasedAt is zero in a preview.
+	ErasedAt  time.Time        `json:"erased_at,omitzero"`
+	Store     gateway.Location `json:"store"`
+	Envelopes []string         `json:"envelope_ids"`
+	Events    []string         `json:"event_ids"`
+	// Cancelled counts the deliveries that were pending or failed.
+	Cancelled int `json:"cancelled_deliveries"`
+	// Unmatched has the places, from 1, of the given ids that no stored event has.
+	Unmatched []int `json:"unmatched,omitempty"`
+	// Before is the bound that selects the same again, whatever has arrived since.
+	Before uint64 `json:"before"`
+	// Action is empty in a preview.
+	Action string `json:"action_id,omitempty"`
+	// Scope states what is gone, and what this cannot reach.
+	Scope string `json:"scope"`
+}
+
+var erasureScope = map[string]string{
+	"badger": "The keys of these events are removed from every file in the store's directory, so nothing there can yield their payloads. " +
+		"Earlier backups, exports and disk snapshots, and the app's own copies, are not touched.",
+	"postgres": "The payloads and keys of these events are deleted from the database. Its files keep deleted rows until they are vacuumed and overwritten; " +
+		"its WAL archives, earlier backups and exports, and the app's own copies, are not touched.",
+}
+
+// Erase erases the events of each subject, and the other events of their envelopes.
+func (o *Operator) Erase(ctx context.Context, subjects []replay.Selection) (receipt *Receipt, err error) {
+	action := o.newAction(Erased, subjects[0])
+	err = o.perform(ctx, action, func() error {
+		var seqs []uint64
+		receipt, seqs, err = o.planErasure(ctx, subjects)
+		if err != nil {
+			return err
+		}
+		for _, id := range receipt.Events {
+			action.add(id)
+		}
+		// Once begun, it is finished even if the caller leaves.
+		err = o.ledger.Erase(context.WithoutCancel(ctx), seqs, time.Now())
+		receipt.ErasedAt, receipt.Action = time.Now().UTC(), action.ID
+		return err
+	})
+	return receipt, err
+}
+
+// PreviewErase says what Erase would cover.
+func (o *Operator) PreviewErase(ctx context.Context, subjects []replay.Selection) (*Receipt, error) {
+	receipt, _, err := o.planErasure(ctx, subjects)
+	return receipt, err
+}
+
+func (o *Operator) planErasure(ctx context.Context, subjects []replay.Selection) (*Receipt, []uint64, error) {
+	head, err := o.ledger.Head(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	location := o.gateway.Location
+	receipt := &Receipt{Store: location, Envelopes: []string{}, Events: []string{}, Scope: erasureScope[location.Kind], Before: cmp.Or(subjects[0].Before, head.Last+1)}
+	seqs, envelopes := map[uint64]bool{}, map[string]bool{}
+	include := func(e *dedup.Event) {
+		if seqs[e.Seq] {
+			return
+		}
+		seqs[e.Seq], receipt.Events = true, append(receipt.Events, e.ID)
+		if e.Envelope != "" && !envelopes[e.Envelope] {
+			envelopes[e.Envelope], receipt.Envelopes = true, append(receipt.Envelopes, e.Envelope)
+		}
+		for _, d := range e.Deliveries {
+			if !d.State.Finished() {
+				receipt.Cancelled++
+			}
+		}
+	}
+	for i, subject := range subjects {
+		subject.Before = receipt.Before
+		matched, err := o.eachErasable(ctx, subject, include)
+		if err != nil {
+			return nil, nil, err
+		}
+		if !matched {
+			receipt.Unmatched = append(receipt.Unmatched, i+1)
+		}
+	}
+	return receipt, slices.Sorted(maps.Keys(seqs)), nil
+}
+
+// eachErasable visits a subject's events, and then those of their envelopes, so some come twice.
+// By external id, it leaves out events that have one of their own, which is another's.
+func (o *Operator) eachErasable(ctx context.Context, subject replay.Selection, visit func(*dedup.Event)) (matched bool, err error) {
+	query, err := o.targets(ctx, subject)
+	if err != nil {
+		return false, err
+	}
+	envelopes := map[string]bool{}
+	err = o.ledger.Each(ctx, query, func(e *dedup.Event) error {
+		matched = true
+		envelopes[e.Envelope] = true
+		visit(e)
+		return nil
+	})
+	delete(envelopes, "")
+	own := o.ledger.Indexes(subject.ExternalID)
+	for _, envelope := range slices.Sorted(maps.Keys(envelopes)) {
+		if err != nil {
+			break
+		}
+		err = o.ledger.Each(ctx, dedup.Query{Endpoint: subject.Endpoint, Envelope: envelope}, func(e *dedup.Event) error {
+			isOwn := func(index []byte) bool { return bytes.Equal(index, e.Vault.Index) }
+			if subject.ExternalID == "" || e.Vault.Index == nil || slices.ContainsFunc(own, isOwn) {
+				visit(e)
+			}
+			return nil
+		})
+	}
+	return matched, err
+}
