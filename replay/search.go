@@ -2,13 +2,17 @@ package replay
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 )
 
 // Condition is that a field of the payload has a value.
@@ -40,7 +44,7 @@ func (c Condition) holds(value gjson.Result) bool {
 	case value.IsArray():
 		return slices.ContainsFunc(value.Array(), c.holds)
 	case value.Type == gjson.String:
-		return value.Str == c.Value
+		return value.Str == c.Value || human.Pasted(value.Str) == c.Value // the value was read as pasted
 	default:
 		return value.Exists() && value.Raw == c.Value
 	}
@@ -51,32 +55,48 @@ func (s Selection) ByPayload() bool { return len(s.Where) > 0 || s.Contains != "
 
 // MatchesBody reports whether a stored body meets Where and Contains.
 func (s Selection) MatchesBody(body []byte) bool {
-	body = bytes.TrimPrefix(event.Plain(body), []byte("\ufeff"))
+	body = event.Text(body)
 	for _, condition := range s.Where {
 		if !condition.holds(gjson.GetBytes(body, condition.Path)) {
 			return false
 		}
 	}
-	return s.Contains == "" || containsText(body, bytes.ToLower([]byte(s.Contains)))
+	return s.Contains == "" || bytes.Contains(fold(unescaped(body)), fold([]byte(s.Contains)))
 }
 
-// containsText ignores letter case, and reads JSON's strings with their escapes undone.
-func containsText(body, lowerText []byte) bool {
-	if bytes.Contains(bytes.ToLower(body), lowerText) {
-		return true
+// fold gives the letters of a text one case, and drops the invisible characters that a pasted one has lost.
+func fold(text []byte) []byte {
+	if !slices.ContainsFunc(text, func(b byte) bool { return b >= utf8.RuneSelf }) {
+		return bytes.ToLower(text)
 	}
-	if bytes.IndexByte(body, '\\') < 0 {
-		return false
+	return bytes.Map(func(r rune) rune {
+		switch {
+		case r < utf8.RuneSelf:
+			return unicode.ToLower(r)
+		case unicode.Is(unicode.Cf, r):
+			return -1
+		default:
+			return unicode.ToLower(unicode.ToUpper(r)) // σ and ς have one capital
+		}
+	}, text)
+}
+
+// unescaped undoes the escapes in JSON's strings, and leaves any other body as it is.
+// Searched as they are, "\nancy" would be found by "nancy".
+func unescaped(body []byte) []byte {
+	if bytes.IndexByte(body, '\\') < 0 || !json.Valid(body) {
+		return body
 	}
-	for rest := string(body); ; {
+	out, rest := make([]byte, 0, len(body)), string(body)
+	for {
 		start := strings.IndexByte(rest, '"')
 		if start < 0 {
-			return false
+			return append(out, rest...)
 		}
 		text := gjson.Parse(rest[start:])
-		if len(text.Raw) != len(text.Str)+2 && strings.Contains(strings.ToLower(text.Str), string(lowerText)) {
-			return true
-		}
-		rest = rest[start+max(1, len(text.Raw)):]
+		out = append(out, rest[:start+1]...)
+		out = append(out, text.Str...)
+		out = append(out, '"')
+		rest = rest[start+len(text.Raw):]
 	}
 }

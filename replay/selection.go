@@ -262,4 +262,4 @@ func (s Selection) matches(e *Record) bool {
 }
 
 // Blank reports whether a parameter's value says nothing, and so would select more than was meant.
-func Blank(value string) bool { return strings.Trim(value, " \t\r\n,") == "" }
+func Blank(value string) bool { return strings.Trim(human.Pasted(value), " \t\r\n,") == "" }

@@ -25,6 +25,9 @@ func Plain(body []byte) []byte {
 	return plain
 }
 
+// Text is [Plain] without a byte order mark, for reading fields.
+func Text(body []byte) []byte { return bytes.TrimPrefix(Plain(body), []byte("\ufeff")) }
+
 func decompress(body []byte, limit int64) ([]byte, error) {
 	if !Gzipped(body) {
 		return body, nil
