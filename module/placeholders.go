@@ -41,6 +41,8 @@ func addPlaceholders(r *http.Request, endpoint string, subject *ingress.Subject)
 			return subject.Facts.Mode == event.Test, true
 		case name == "endpoint":
 			return human.Printable(endpoint), true
+		case strings.HasPrefix(name, bodyPrefix):
+			return bodyField(subject.Body, strings.TrimPrefix(name, bodyPrefix)), true
 		case textPlaceholders[name] != nil:
 			return human.Printable(textPlaceholders[name](subject)), true
 		default:
@@ -56,20 +58,21 @@ func checkPlaceholder(key string) error {
 	for _, name := range slices.Sorted(maps.Keys(textPlaceholders)) {
 		known = append(known, placeholderPrefix+name)
 	}
-	if slices.Contains(known, key) {
+	path, inBody := strings.CutPrefix(key, placeholderPrefix+bodyPrefix)
+	if slices.Contains(known, key) || (inBody && path != "") {
 		return nil
 	}
 	if nearest, found := human.Nearest(key, known); found {
 		return fmt.Errorf("there is no placeholder {%s}; did you mean {%s}?", key, nearest)
 	}
 	if strings.HasPrefix(strings.TrimPrefix(key, "http."), "bonafide.") {
-		return fmt.Errorf("there is no placeholder {%s}; use one of {%s}", key, strings.Join(known, "}, {"))
+		return fmt.Errorf("there is no placeholder {%s}; use one of {%s}, or {%s<path>}", key, strings.Join(known, "}, {"), placeholderPrefix+bodyPrefix)
 	}
 	return nil
 }
 
 func subjectOf(p *delivery.Parcel) *ingress.Subject {
-	return &ingress.Subject{ID: p.Key.ID, Facts: event.Read(p.Message.Body), Outcome: monitor.Forwarded}
+	return &ingress.Subject{ID: p.Key.ID, Facts: event.Read(p.Message.Body), Body: p.Message.Body, Outcome: monitor.Forwarded}
 }
 
 // logFields are what an access log gains.

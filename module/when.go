@@ -29,9 +29,9 @@ func (e *endpoint) compileWhen(ctx caddy.Context, d *delivery.Destination, expre
 		}
 	}
 	d.WhenText = expression
-	d.When = func(r *http.Request, key dedup.Key, facts event.Facts) (bool, error) {
+	d.When = func(r *http.Request, key dedup.Key, facts event.Facts, body []byte) (bool, error) {
 		if r.RemoteAddr == "" { // a replay, which no server has prepared
-			r = e.prepare(r, nil, &ingress.Subject{ID: key.ID, Facts: facts})
+			r = e.prepare(r, nil, &ingress.Subject{ID: key.ID, Facts: facts, Body: body})
 		}
 		matched, err := matcher.MatchWithError(r)
 		if err != nil {

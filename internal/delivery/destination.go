@@ -36,7 +36,7 @@ type Destination struct {
 
 	Events event.Patterns
 	// When, if not nil, must also hold for the destination to take an event.
-	When     func(*http.Request, dedup.Key, event.Facts) (bool, error)
+	When     func(r *http.Request, key dedup.Key, facts event.Facts, body []byte) (bool, error)
 	WhenText string
 
 	Concurrency int

@@ -43,7 +43,7 @@ func (e *Endpoint) admits(facts event.Facts) bool {
 
 // Route returns where an event goes. request returns its request, and is called
 // only if a condition needs that.
-func (e *Endpoint) Route(id string, facts event.Facts, request func(*delivery.Destination) *http.Request) (routing dedup.Routing) {
+func (e *Endpoint) Route(id string, facts event.Facts, body []byte, request func(*delivery.Destination) *http.Request) (routing dedup.Routing) {
 	if !e.admits(facts) {
 		return routing
 	}
@@ -52,7 +52,7 @@ func (e *Endpoint) Route(id string, facts event.Facts, request func(*delivery.De
 			continue
 		}
 		if d.When != nil {
-			matched, err := d.When(request(d), dedup.Key{Endpoint: e.Name, ID: id}, facts)
+			matched, err := d.When(request(d), dedup.Key{Endpoint: e.Name, ID: id}, facts, body)
 			if err != nil {
 				routing.Undecided = append(routing.Undecided, dedup.Undecided{Destination: d.Queue.Destination, Reason: err.Error()})
 				continue

@@ -68,6 +68,7 @@ type Peer struct {
 type Subject struct {
 	ID      string
 	Facts   event.Facts
+	Body    []byte
 	Outcome monitor.Outcome
 }
 
@@ -183,7 +184,7 @@ func (rc *Receiver) receive(x *Exchange, now time.Time) error {
 		reason := fmt.Sprintf("the body is over %s once decompressed; check max_body", humanize.IBytes(uint64(endpoint.MaxBody)))
 		return &refusal{http.StatusRequestEntityTooLarge, monitor.TooLarge, reason, nil}
 	}
-	x.ID, x.Facts = stamp.ID, facts
+	x.ID, x.Facts, x.Body = stamp.ID, facts, body
 	rc.monitor.End(monitor.Unverified, endpoint.Name)
 	ledger, done, err := x.Ledger(r.Context())
 	if err != nil {
@@ -254,7 +255,7 @@ func bodyRefusal(err error, endpoint *Endpoint) error {
 // dispatch takes a verified request from here on. Its work is not cancelled if the sender leaves.
 func (rc *Receiver) dispatch(x *Exchange, ledger *dedup.Ledger, stamp signature.Stamp, a *dedup.Arrival) error {
 	ctx := context.WithoutCancel(x.Request.Context())
-	routing := x.Endpoint.Route(x.ID, x.Facts, func(*delivery.Destination) *http.Request { return x.Request })
+	routing := x.Endpoint.Route(x.ID, x.Facts, x.Body, func(*delivery.Destination) *http.Request { return x.Request })
 	rc.watchFilters(x.Endpoint, x.Facts, routing)
 	if len(routing.Destinations) > 0 && x.Endpoint.PassThrough() {
 		return rc.passThrough(ctx, x, ledger, stamp, a)

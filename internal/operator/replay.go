@@ -265,7 +265,7 @@ func (r Replay) route(ctx context.Context, config *gateway.Config, ledger *dedup
 		}
 		return dedup.Routing{Destinations: []string{r.Destination}}, nil, nil
 	}
-	routing := endpoint.Route(e.ID, facts, func(d *delivery.Destination) *http.Request {
+	routing := endpoint.Route(e.ID, facts, message.Body, func(d *delivery.Destination) *http.Request {
 		return d.Request(ctx, &delivery.Parcel{Key: e.Key(), Message: message})
 	})
 	taken := len(routing.Names()) > 0
