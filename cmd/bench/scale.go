@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
@@ -48,6 +49,7 @@ func (b *bench) scale() error {
 		func() error { return restart(s, "From a start after `kill -9` to the first 202") },
 		func() error { return queries(s, first, sequence.Load()) },
 		func() error { return b.scans(s) },
+		func() error { return searchUnderLoad(s, b.events) },
 		func() error { return eraseUnderLoad(s, first) },
 		func() error { return b.watched(s) },
 		func() error { return b.commands(s, first) },
@@ -125,21 +127,22 @@ func restart(s *subject, what string) error {
 	return nil
 }
 
-func get(url string) (time.Duration, error) { return call(http.MethodGet, url) }
+func get(url string) (time.Duration, error) { return call(http.MethodGet, url, nil) }
 
-func call(method, url string) (time.Duration, error) {
+func call(method, address string, form url.Values) (time.Duration, error) {
 	start := time.Now()
-	request, err := http.NewRequestWithContext(context.Background(), method, url, nil)
+	request, err := http.NewRequestWithContext(context.Background(), method, address, strings.NewReader(form.Encode()))
 	if err != nil {
 		return 0, err
 	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return 0, err
 	}
 	defer response.Body.Close()
 	if _, err = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s: %s", url, response.Status)
+		err = fmt.Errorf("%s: %s", address, response.Status)
 	}
 	return time.Since(start), err
 }
@@ -195,6 +198,26 @@ func (b *bench) scans(s *subject) error {
 	return nil
 }
 
+// searchUnderLoad looks for text that no payload has, beside one sender.
+func searchUnderLoad(s *subject, events int) error {
+	var searched atomic.Bool
+	slowest := make(chan time.Duration)
+	go func() {
+		var worst time.Duration
+		for more := true; more; more = !searched.Load() {
+			result, _ := load{size: standardLoad.size, connections: 1}.run(s.address, time.Second, math.MaxInt32, false)
+			worst = slices.Max(append(result.latencies, worst))
+		}
+		slowest <- worst
+	}()
+	// The bound leaves out the sender's events, so that the number searched is known.
+	form := url.Values{"contains": {"nobody@example.com"}, "before": {strconv.Itoa(events + 1)}}
+	took, err := call(http.MethodPost, "http://"+s.caddy.Admin+"/bonafide/count", form)
+	searched.Store(true)
+	row("API: `count` with `contains`, over all events", "%.0f events/s; the slowest webhook meanwhile took %s", float64(events)/took.Seconds(), milliseconds(<-slowest))
+	return err
+}
+
 // erasedEnvelopes of four events each are erased at once, beside one sender.
 const erasedEnvelopes = 50
 
@@ -209,7 +232,7 @@ func eraseUnderLoad(s *subject, first uint64) error {
 		intake <- result
 	}()
 	time.Sleep(300 * time.Millisecond)
-	took, err := call(http.MethodPost, "http://"+s.caddy.Admin+"/bonafide/erase?"+form.Encode())
+	took, err := call(http.MethodPost, "http://"+s.caddy.Admin+"/bonafide/erase", form)
 	row(fmt.Sprintf("API: erasing %d envelopes", erasedEnvelopes), "%s; the slowest webhook meanwhile took %s", milliseconds(took), milliseconds(slices.Max(append((<-intake).latencies, 0))))
 	return err
 }
