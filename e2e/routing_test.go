@@ -72,7 +72,7 @@ func TestStateSelectsByAnyDelivery(t *testing.T) {
 	broken.set(always(http.StatusNoContent))
 	replayed := n.cli("replay --endpoint default --state failed")
 	contains(t, "the warning's command", replayed, "delivered", "crm")
-	lacks(t, "the warning's command", replayed, "app", "evt_b")
+	lacks(t, "the warning's command", replayed, " app", "evt_b")
 }
 
 func gzipped(t *testing.T, text string) string {

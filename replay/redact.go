@@ -3,25 +3,14 @@ package replay
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 )
 
-// kept is a tree of the fields that redaction leaves as they are. An array's
-// items are under "[]", and a leaf is an empty tree that is not nil.
-type kept map[string]kept
-
-var keptFields = kept{
-	"id": {}, "type": {}, "createdAt": {}, "timestamp": {}, "testMode": {},
-	"data": {"envelope": {
-		"id": {}, "status": {}, "seal": {},
-		"recipients": {"[]": {"id": {}, "role": {}, "status": {}}},
-	}},
-}
-
 // Redact takes out of a record what could identify a person. Its body keeps its
-// shape and is no longer gzipped, or is emptied if it is not JSON.
-func (r *Record) Redact() {
+// shape and is no longer gzipped, or is emptied if it is not JSON. The fields at keep stay as they are.
+func (r *Record) Redact(keep ...KeptPath) {
 	r.Redacted, r.ExternalID = true, ""
 	for _, d := range r.Deliveries {
 		for i := range d.Attempts {
@@ -32,10 +21,10 @@ func (r *Record) Redact() {
 		return
 	}
 	var redacted []byte
-	if body := event.Plain(r.Request.Body()); json.Valid(body) { // which also bounds the depth
+	if body := event.Text(r.Request.Body()); json.Valid(body) { // which also bounds the depth
 		decoder := json.NewDecoder(bytes.NewReader(body))
 		decoder.UseNumber()
-		redacted = appendRedacted(nil, decoder, keptFields)
+		redacted = appendRedacted(nil, decoder, slices.Concat(alwaysKept, keep))
 	}
 	r.Request.Query, r.Size = "", len(redacted)
 	r.Request.Headers.Del("Content-Encoding")
@@ -43,26 +32,27 @@ func (r *Record) Redact() {
 }
 
 // appendRedacted appends the next value of valid JSON.
-func appendRedacted(out []byte, in *json.Decoder, keep kept) []byte {
+func appendRedacted(out []byte, in *json.Decoder, keep keptPaths) []byte {
 	token, _ := in.Token()
 	opening, isNested := token.(json.Delim)
 	if !isNested {
-		if keep == nil || len(keep) > 0 {
+		if !keep.endHere() {
 			token = standIn(token)
 		}
 		return appendJSON(out, token)
 	}
 	out = append(out, byte(opening))
-	for first := true; in.More(); first = false {
-		if !first {
+	for i := 0; in.More(); i++ {
+		if i > 0 {
 			out = append(out, ',')
 		}
-		inner := keep["[]"]
-		if opening == '{' {
-			name, _ := in.Token()
-			out, inner = append(appendJSON(out, name), ':'), keep[name.(string)]
+		if opening == '[' {
+			out = appendRedacted(out, in, keep.ofItem(i))
+			continue
 		}
-		out = appendRedacted(out, in, inner)
+		name, _ := in.Token()
+		out = append(appendJSON(out, name), ':')
+		out = appendRedacted(out, in, keep.ofField(name.(string)))
 	}
 	closing, _ := in.Token()
 	return append(out, byte(closing.(json.Delim)))
@@ -84,4 +74,18 @@ func standIn(token json.Token) json.Token {
 func appendJSON(out []byte, token json.Token) []byte {
 	encoded, _ := json.Marshal(token) // it came from JSON
 	return append(out, encoded...)
+}
+
+// Redacted redacts each record of a source.
+func Redacted(source Source, keep []KeptPath) Source {
+	return func(yield func(*Record, error) bool) {
+		for r, err := range source {
+			if err == nil {
+				r.Redact(keep...)
+			}
+			if !yield(r, err) {
+				return
+			}
+		}
+	}
 }

@@ -87,11 +87,12 @@ func (c *call) erase() error {
 	if err != nil {
 		return err
 	}
-	erase := c.operator.Erase
+	var receipt *operator.Receipt
 	if c.flag("dry_run") {
-		erase = c.operator.PreviewErase
+		receipt, err = c.operator.PreviewErase(c.r.Context(), subjects)
+	} else {
+		receipt, err = c.operator.EraseAsPreviewed(c.r.Context(), subjects, c.form.Get("digest"))
 	}
-	receipt, err := erase(c.r.Context(), subjects)
 	if err != nil {
 		return err
 	}

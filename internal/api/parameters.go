@@ -104,6 +104,8 @@ func (c *call) checkCombination() error {
 		return badRequest("post where and contains in a form body, since a URL is logged")
 	case c.flag("redact") && !c.flag("bodies"):
 		return badRequest("redact needs bodies=true")
+	case c.form.Has("keep") && !c.flag("redact"):
+		return badRequest("keep needs redact=true")
 	case c.flag("all") && c.form.Has("id"):
 		return badRequest("all has no effect with id; leave out one of them")
 	case c.flag("follow") && c.form.Has("before"):

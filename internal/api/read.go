@@ -33,6 +33,8 @@ type Count struct {
 // Failures is the reply of failures.
 type Failures struct {
 	Groups []operator.FailureGroup `json:"groups"`
+	// Partial is true if the limit may have left some out.
+	Partial bool `json:"partial,omitempty"`
 }
 
 func (c *call) status() error {
@@ -50,6 +52,10 @@ type sender func(replay.Selection) error
 
 func (c *call) events() error {
 	ctx := c.r.Context()
+	keep, err := replay.ParseKept(c.form["keep"])
+	if err != nil {
+		return badRequest("%v", err)
+	}
 	if !c.flag("skip_missing") {
 		if err := c.operator.CheckIDs(ctx, c.selection); err != nil {
 			return err
@@ -71,16 +77,16 @@ func (c *call) events() error {
 			return c.operator.List(ctx, s, func(summary *replay.Summary) error { return c.send(summary) })
 		})
 	}
-	return c.operator.Export(ctx, c.selection, c.flag("redact"), func(export operator.Exporter) error {
-		return stream(func(s replay.Selection) error { return export(s, c.sendRecord) })
-	})
-}
-
-func (c *call) sendRecord(record *replay.Record) error {
-	if c.flag("redact") {
-		record.Redact()
+	sendRecord := func(record *replay.Record) error {
+		if c.flag("redact") {
+			record.Redact(keep...)
+		}
+		return c.send(record)
 	}
-	return c.send(record)
+	// What is kept may be all that is personal, so the activity does not call that redacted.
+	return c.operator.Export(ctx, c.selection, c.flag("redact") && len(keep) == 0, func(export operator.Exporter) error {
+		return stream(func(s replay.Selection) error { return export(s, sendRecord) })
+	})
 }
 
 // page returns the selection within the bounds that a cursor needs.
@@ -171,11 +177,14 @@ func (c *call) count() error {
 }
 
 func (c *call) failures() error {
-	groups, _, err := c.operator.Failures(c.r.Context(), c.selection)
+	if err := c.operator.CheckNames(c.r.Context(), c.selection); err != nil {
+		return err
+	}
+	groups, partial, err := c.operator.Failures(c.r.Context(), c.selection)
 	if err != nil {
 		return err
 	}
-	return c.send(Failures{append([]operator.FailureGroup{}, groups...)})
+	return c.send(Failures{Groups: append([]operator.FailureGroup{}, groups...), Partial: partial})
 }
 
 func (c *call) backup() error {

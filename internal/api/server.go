@@ -51,7 +51,7 @@ var routes = map[string]route{
 	"status":   {serve: (*call).status, storeless: true, parameters: []string{"endpoint"}},
 	"ready":    {serve: (*call).ready, storeless: true},
 	"notify":   {serve: (*call).notify, acts: true, storeless: true},
-	"events":   {serve: (*call).events, selects: true, parameters: []string{"after", "follow", "bodies", "redact", "skip_missing"}},
+	"events":   {serve: (*call).events, selects: true, parameters: []string{"after", "follow", "bodies", "redact", "skip_missing"}, lists: []string{"keep"}},
 	"count":    {serve: (*call).count, selects: true},
 	"failures": {serve: (*call).failures, selects: true},
 	"activity": {serve: (*call).activity, parameters: []string{"limit"}},
@@ -62,7 +62,7 @@ var routes = map[string]route{
 	"discard":  {serve: (*call).discard, kind: operator.Discarded, acts: true, selects: true, parameters: []string{"all"}},
 	"pause":    {serve: (*call).pause, kind: operator.Paused, acts: true, parameters: []string{"name", "all", "endpoint"}},
 	"resume":   {serve: (*call).resume, kind: operator.Resumed, acts: true, parameters: []string{"name", "all", "endpoint"}},
-	"erase":    {serve: (*call).erase, kind: operator.Erased, acts: true, selects: true, parameters: []string{"all", "dry_run"}, lists: []string{"envelope", "external_id"}},
+	"erase":    {serve: (*call).erase, kind: operator.Erased, acts: true, selects: true, parameters: []string{"all", "dry_run", "digest"}, lists: []string{"envelope", "external_id"}},
 	"restore":  {serve: (*call).restore, kind: operator.Restored, acts: true, uploads: true, parameters: []string{"merge"}},
 }
 
@@ -86,6 +86,9 @@ func AsError(err error) *Error {
 	status := http.StatusServiceUnavailable
 	if _, ok := errors.AsType[*gateway.NotFoundError](err); ok {
 		status = http.StatusNotFound
+	}
+	if errors.Is(err, operator.ErrChanged) {
+		status = http.StatusConflict
 	}
 	return &Error{Status: status, Message: err.Error()}
 }

@@ -38,7 +38,7 @@ func Build(root *cobra.Command) {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"See", []*cobra.Command{statusCommand(), readyCommand(), eventsCommand(), showCommand(), exportCommand()}},
+		{"See", []*cobra.Command{statusCommand(), readyCommand(), eventsCommand(), showCommand(), failuresCommand(), activityCommand(), exportCommand()}},
 		{"Act", []*cobra.Command{replayCommand(), pauseCommand(true), pauseCommand(false), discardCommand(), notifyCommand(), accountCommand()}},
 		{"Develop", []*cobra.Command{demoCommand(), sendCommand(), simulateCommand(), verifyCommand()}},
 		{"Care for stored data", []*cobra.Command{eraseCommand(), backupCommand(), restoreCommand()}},

@@ -20,6 +20,8 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/account"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 )
 
 // connection is the flags that say which gateway or store a command works on.
@@ -84,6 +86,17 @@ func (c *connection) with(use func(*api.Client) error) error {
 		return err
 	}
 	return use(client)
+}
+
+// withSearch is with for a command that takes a selection. It asks for progress even
+// where none is shown, since a proxy or a follower takes a long silence for a lost connection.
+func (c *connection) withSearch(out *output, use func(*api.Client) error) error {
+	return c.with(func(client *api.Client) error {
+		client.Progress = func(p operator.Progress) {
+			out.pass("Searching: %d%%, %d found in %s. Ctrl-C stops.", p.Percent, p.Found, human.Count(p.Searched, "event"))
+		}
+		return use(client)
+	})
 }
 
 // call makes one call that gives one object.

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,66 +16,68 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 func eraseCommand() *cobra.Command {
 	var conn connection
+	sel := selector{lists: []string{"envelope", "external_id"}}
 	cmd := &cobra.Command{
-		Use: "erase --envelope ID | --external-id ID", Args: cobra.NoArgs, Short: "Destroys what is stored about an envelope or a customer",
-		Long: `Destroys the payloads, saved responses and external id of an envelope's or a
-customer's events, and cancels their waiting deliveries. The ids are kept, so that
-a retry cannot bring the data back. It shows a preview, asks, and prints a receipt.`,
-		Example: examples("erase --envelope env_123 --envelope env_456", "erase --external-id customer_1042 --yes --json > receipt.json"),
+		Use: "erase [ID...]", Short: "Destroys what is stored about an envelope, a customer or a signer",
+		Long: `Destroys the payloads, saved responses and external id of the selected events and
+the other events of their envelopes, and cancels their waiting deliveries. The ids
+are kept, so that a retry cannot bring the data back. It shows a preview, asks,
+erases just what it showed, and prints a receipt.`,
+		Example: examples("erase --envelope env_123 --envelope env_456", "erase --contains dana@example.com",
+			"erase --external-id customer_1042 --yes --json > receipt.json"),
 	}
 	conn.addFlagsWithStore(cmd)
-	flags := cmd.Flags()
-	envelopes := flags.StringArray("envelope", nil, "erase the events of the envelope with this `id`; repeatable")
-	externalIDs := flags.StringArray("external-id", nil, "erase the events of every envelope with this external `id`; repeatable")
-	endpoint := flags.String("endpoint", "", "erase only within the endpoint of this `name`")
-	yes := flags.BoolP("yes", "y", false, "do not ask")
-	dryRun := flags.Bool("dry-run", false, "only show the preview")
-	cmd.MarkFlagsOneRequired("envelope", "external-id")
+	sel.addFlags(cmd)
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
+	dryRun := cmd.Flags().Bool("dry-run", false, "only show the preview")
 	cmd.MarkFlagsMutuallyExclusive("envelope", "external-id")
-	return command(cmd, func(ctx context.Context, out *output, _ []string) error {
-		form := replay.Selection{Endpoint: *endpoint}.Values()
-		form["envelope"] = *envelopes
-		form["external_id"] = *externalIDs
-		ids := slices.Concat(*envelopes, *externalIDs)
-		return conn.with(func(client *api.Client) error {
+	return command(cmd, func(ctx context.Context, out *output, ids []string) error {
+		selection, err := sel.parse(ids)
+		if err != nil {
+			return err
+		}
+		if sel.none(selection) {
+			return errors.New("say which events to erase: ids, or a selection such as --envelope ID, --external-id ID or --contains TEXT")
+		}
+		form := sel.form(selection)
+		return conn.withSearch(out, func(client *api.Client) error {
 			erase := func(preview bool) (*operator.Receipt, error) {
 				form.Set("dry_run", strconv.FormatBool(preview))
-				return api.Call[operator.Receipt](ctx, client, "erase", form)
-			}
-			preview, err := erase(true)
-			if err != nil {
-				return err
-			}
-			if len(preview.Events) == 0 {
-				if *yes && !*dryRun { // this finishes an earlier erasure that was cut short
-					_, err = erase(false)
+				receipt, err := api.Call[operator.Receipt](ctx, client, "erase", form)
+				if err != nil {
+					return nil, err
 				}
-				return cmp.Or(err, errors.New("no stored event matches, so nothing was erased; an external id is forgotten when its events are erased or pruned"))
+				if len(receipt.Events) == 0 {
+					return nil, errNothingToErase
+				}
+				return receipt, printReceipt(out, receipt)
 			}
-			if *dryRun {
-				return cmp.Or(printReceipt(out, preview), unmatched(preview, ids))
-			}
-			if !*yes {
-				if err := printReceipt(out, preview); err != nil {
+			if !*yes && !*dryRun {
+				preview, err := erase(true)
+				if err != nil {
 					return err
 				}
 				if !confirm(ctx, out) {
 					return errors.New("nothing was erased; add --yes to erase these events")
 				}
+				form.Set("before", strconv.FormatUint(preview.Before, 10))
+				form.Set("digest", preview.Digest)
 			}
-			receipt, err := erase(false)
+			receipt, err := erase(*dryRun)
 			if err != nil {
 				return err
 			}
-			return cmp.Or(printReceipt(out, receipt), unmatched(receipt, ids))
+			return unmatched(receipt, slices.Concat(form["envelope"], form["external_id"]))
 		})
 	})
 }
+
+var errNothingToErase = errors.New("no stored event matches, so nothing was erased; " +
+	"an external id and a payload are forgotten when their events are erased or pruned")
 
 // unmatched fails if a receipt leaves out any of the ids that were asked for.
 func unmatched(receipt *operator.Receipt, ids []string) error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
@@ -30,7 +32,8 @@ func eventsCommand() *cobra.Command {
 
 With --envelope or --external-id, it tells each contract's story: its events in
 the order in which they happened, with duplicates, attempts and the app's answers.`,
-		Example: examples("events --state failed --since 7d", "events --external-id customer_1042", "events --follow --type 'envelope.*' --since now"),
+		Example: examples("events --state failed --since 7d", "events --external-id customer_1042", "events --contains dana@example.com",
+			"events --destination crm --status 5xx", "events --follow --type 'envelope.*' --since now"),
 	}
 	conn.addFlagsWithStore(cmd)
 	sel.addFlags(cmd)
@@ -46,7 +49,7 @@ the order in which they happened, with duplicates, attempts and the app's answer
 		if shortened {
 			selection.Limit = screenful
 		}
-		return conn.with(func(client *api.Client) error {
+		return conn.withSearch(out, func(client *api.Client) error {
 			lines := eventLines(ctx, out, client, selection.Values(), *follow, onlyNew)
 			var listed int
 			switch {
@@ -56,7 +59,7 @@ the order in which they happened, with duplicates, attempts and the app's answer
 			case story:
 				listed, err = printStories(out, lines)
 			default:
-				listed, err = printEvents(out, lines, *follow)
+				listed, err = printEvents(out, lines, selection, *follow)
 			}
 			if err == nil && listed == 0 && !*follow {
 				out.hint("No events match.")
@@ -101,7 +104,12 @@ func copyLines(out *output, lines api.Lines, seen func([]byte)) (copied int, err
 	return copied, nil
 }
 
-func printEvents(out *output, lines api.Lines, live bool) (listed int, err error) {
+func printEvents(out *output, lines api.Lines, selection replay.Selection, live bool) (listed int, err error) {
+	withAnswers := selection.Status != "" || selection.Destination != "" || slices.Contains(selection.States, dedup.Failed)
+	heading := []string{"RECEIVED", "ID", "TYPE", "STATE", "ENVELOPE", "ENDPOINT", "EXTERNAL ID"}
+	if withAnswers {
+		heading = append(heading, "LAST ANSWER")
+	}
 	events := out.table("")
 	if live {
 		events.widths = []int{19, 20, 18, 9, 20}
@@ -112,9 +120,13 @@ func printEvents(out *output, lines api.Lines, live bool) (listed int, err error
 			return listed, err
 		}
 		if listed++; listed == 1 {
-			events.row("RECEIVED", "ID", "TYPE", "STATE", "ENVELOPE", "ENDPOINT", "EXTERNAL ID")
+			events.row(heading...)
 		}
-		events.row(localTime(e.ReceivedAt), e.ID, e.Type, statesOf(e), e.EnvelopeID, e.Endpoint, e.ExternalID)
+		cells := []string{localTime(e.ReceivedAt), e.ID, e.Type, statesOf(e), e.EnvelopeID, e.Endpoint, e.ExternalID}
+		if withAnswers {
+			cells = append(cells, lastAnswers(e, selection.Destination))
+		}
+		events.row(cells...)
 		if live {
 			events.print()
 		}
@@ -129,6 +141,25 @@ func statesOf(e *replay.Summary) string {
 		names = append(names, string(state))
 	}
 	return strings.Join(names, ",")
+}
+
+// lastAnswers tells how each of an event's deliveries last went, or only the one to destination.
+func lastAnswers(e *replay.Summary, destination string) string {
+	var answers []string
+	for _, d := range e.Deliveries {
+		if destination == "" || d.Destination == destination {
+			answers = append(answers, d.Destination+": "+cmp.Or(d.LastAnswer(), whyUntried(d)))
+		}
+	}
+	return strings.Join(answers, "; ")
+}
+
+// whyUntried describes a delivery with no attempt. One fails so only in an outage, for which earlier builds kept no reason.
+func whyUntried(d replay.Delivery) string {
+	if d.State == dedup.Failed {
+		return dedup.ExpiredUntried
+	}
+	return "not tried"
 }
 
 func printStories(out *output, lines api.Lines) (listed int, err error) {
@@ -185,7 +216,7 @@ func printAttempts(out *output, indent string, deliveries []replay.Delivery) {
 		if !d.NextAttempt.IsZero() {
 			attempts.row(d.Destination, "#"+strconv.Itoa(d.AttemptCount+1), localTime(d.NextAttempt), "", "due")
 		} else if len(d.Attempts) == 0 {
-			attempts.row(d.Destination, string(d.State)+", not tried")
+			attempts.row(d.Destination, string(d.State)+", "+whyUntried(d))
 		}
 	}
 	attempts.print()

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strconv"
 
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
@@ -16,28 +15,27 @@ import (
 
 func exportCommand() *cobra.Command {
 	var (
-		conn connection
-		sel  selector
+		conn   connection
+		sel    selector
+		redact redaction
 	)
 	cmd := &cobra.Command{
 		Use: "export [ID...]", Short: "Writes events as JSON Lines, for replay --file",
 		Long: `Writes the selected events, or all, to stdout as JSON Lines with their exact bytes.
 
 An export holds what signers typed, unencrypted, unless --redact is given.`,
-		Example: examples("export --envelope env_123 > contract.jsonl", "export --since 7d --redact > week.jsonl"),
+		Example: examples("export --envelope env_123 > contract.jsonl", "export --since 7d --redact --keep data.envelope.metadata > week.jsonl"),
 	}
 	conn.addFlagsWithStore(cmd)
 	sel.addFlags(cmd)
-	redact := cmd.Flags().Bool("redact", false, "replace personal data with stand-ins of the same type")
+	redact.addFlags(cmd)
 	return command(cmd, func(ctx context.Context, out *output, ids []string) error {
 		selection, err := sel.parse(ids)
 		if err != nil {
 			return err
 		}
-		form := selection.Values()
-		form.Set("bodies", "true")
-		form.Set("redact", strconv.FormatBool(*redact))
-		return conn.with(func(client *api.Client) error {
+		form := redact.recordsForm(selection)
+		return conn.withSearch(out, func(client *api.Client) error {
 			bar, payloads := newProgress("Exporting", counter(ctx, client, selection)), map[string]int{}
 			exported, err := copyLines(out, client.Stream(ctx, "events", form), func(line []byte) {
 				payloads[gjson.GetBytes(line, "payload").Str]++
@@ -61,6 +59,9 @@ An export holds what signers typed, unencrypted, unless --redact is given.`,
 // counter returns a function that counts a selection for a progress bar.
 func counter(ctx context.Context, client *api.Client, selection replay.Selection) func() int {
 	return func() int {
+		if selection.ByPayload() {
+			return 0 // counting would search it all a second time
+		}
 		count, err := api.Call[api.Count](ctx, client, "count", selection.Values())
 		if err != nil {
 			return 0 // the work itself will report it

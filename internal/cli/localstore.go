@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/user"
 	"regexp"
 	"strings"
 	"time"
@@ -39,10 +40,26 @@ func (c *connection) withStore(use func(*api.Client) error) error {
 	<-g.Tried()
 
 	listener := &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
-	server := &http.Server{Handler: &api.Server{Gateway: g}, ReadHeaderTimeout: time.Minute}
+	server := &http.Server{Handler: &api.Server{Gateway: g, User: systemUser()}, ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // until Close
-	defer server.Close()
+	defer stopServing(server)
 	return use(&api.Client{Base: "http://store/", Transport: &http.Transport{DialContext: listener.dial, ReadBufferSize: 64 << 10}})
+}
+
+// stopServing lets an interrupted call record its end before the store closes.
+func stopServing(server *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		_ = server.Close()
+	}
+}
+
+func systemUser() string {
+	if current, err := user.Current(); err == nil {
+		return current.Username
+	}
+	return fmt.Sprint("uid ", os.Getuid())
 }
 
 // connectionString is a URL or keyword=value pairs. Taken for a directory, its password would be shown.

@@ -1,14 +1,18 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net/url"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 func pauseCommand(pause bool) *cobra.Command {
@@ -18,9 +22,9 @@ func pauseCommand(pause bool) *cobra.Command {
 		verb, short, report = "pause", "Holds a destination's deliveries, across restarts", "Paused %s/%s. Its events are still accepted, and wait."
 	}
 	cmd := &cobra.Command{
-		Use: verb + " NAME", Args: cobra.ExactArgs(1), Short: short,
+		Use: verb + " NAME | --all", Args: cobra.MaximumNArgs(1), Short: short,
 		Long:    short + ". NAME is a destination, or endpoint/destination.\nTime spent paused does not count toward retry_for.",
-		Example: examples(verb+" app", verb+" billing/app"),
+		Example: examples(verb+" app", verb+" billing/app", verb+" --all", verb+" --all --endpoint billing"),
 		ValidArgsFunction: func(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 			if status, err := conn.status(cmd.Context()); err == nil {
 				for _, endpoint := range status.Endpoints {
@@ -33,20 +37,43 @@ func pauseCommand(pause bool) *cobra.Command {
 		},
 	}
 	conn.addFlags(cmd)
-	endpoint := cmd.Flags().String("endpoint", "", "the endpoint's `name`, if several have this destination")
+	endpoint := cmd.Flags().String("endpoint", "", "the endpoint's `name`, for --all or if several have this destination")
+	all := cmd.Flags().Bool("all", false, verb+" every destination, or every one of --endpoint")
 	return command(cmd, func(ctx context.Context, out *output, args []string) error {
-		if *endpoint != "" {
-			args[0] = *endpoint + "/" + args[0]
+		if *all == (len(args) == 1) {
+			return fmt.Errorf("say what to %s: either a destination's name, or --all", verb)
 		}
-		reply, err := call[api.Paused](ctx, &conn, verb, url.Values{"name": args})
-		if err != nil {
-			return err
+		changed, err := setPaused(ctx, &conn, verb, *endpoint, args)
+		for _, reply := range changed {
+			err = cmp.Or(err, out.either(reply, report, reply.Endpoint, reply.Destination))
 		}
-		if pause && reply.Destination == dedup.Site {
-			out.hint("This endpoint is pass-through, so only its replays are held. Deliveries from the sender still go to the app.")
+		if pause && slices.ContainsFunc(changed, func(p api.Paused) bool { return p.Destination == dedup.Site }) {
+			out.hint("Where an endpoint is pass-through, only its replays are held. Deliveries from the sender still go to the app.")
 		}
-		return out.either(reply, report, reply.Endpoint, reply.Destination)
+		return err
 	})
+}
+
+// setPaused acts on the one destination in names, or else on all.
+func setPaused(ctx context.Context, conn *connection, verb, endpoint string, names []string) ([]api.Paused, error) {
+	if len(names) == 0 {
+		form := replay.Selection{Endpoint: endpoint}.Values()
+		form.Set("all", "true")
+		reply, err := call[api.AllPaused](ctx, conn, verb, form)
+		if err != nil {
+			return nil, err
+		}
+		return reply.Destinations, nil
+	}
+	name := names[0]
+	if endpoint != "" {
+		name = endpoint + "/" + name
+	}
+	reply, err := call[api.Paused](ctx, conn, verb, url.Values{"name": {name}})
+	if err != nil {
+		return nil, err
+	}
+	return []api.Paused{*reply}, nil
 }
 
 func discardCommand() *cobra.Command {
@@ -61,19 +88,20 @@ func discardCommand() *cobra.Command {
 	}
 	conn.addFlagsWithStore(cmd)
 	sel.addFlags(cmd)
-	destination := cmd.Flags().String("destination", "", "discard only deliveries to the destination of this `name`")
 	return command(cmd, func(ctx context.Context, out *output, ids []string) error {
 		selection, err := sel.parse(ids)
 		switch {
 		case err != nil:
 			return err
-		case *destination == "" && sel.none(selection):
+		case sel.none(selection):
 			return errNoSelection("discard")
 		}
-		reply, err := call[api.Count](ctx, &conn, "discard", sel.form(selection, *destination))
-		if err != nil {
-			return err
-		}
-		return out.either(reply, "Discarded the deliveries of %s.", human.Count(reply.Events, "event"))
+		return conn.withSearch(out, func(client *api.Client) error {
+			reply, err := api.Call[api.Count](ctx, client, "discard", sel.form(selection))
+			if err != nil {
+				return err
+			}
+			return out.either(reply, "Discarded the deliveries of %s.", human.Count(reply.Events, "event"))
+		})
 	})
 }

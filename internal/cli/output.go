@@ -21,6 +21,8 @@ type output struct {
 	mu       sync.Mutex
 	buffer   *bufio.Writer
 	flushing bool
+	// passing is true while stderr ends in a line that the next output replaces.
+	passing bool
 }
 
 func newOutput(asJSON bool) *output {
@@ -33,6 +35,7 @@ func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 func (o *output) Write(data []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.clearPassing()
 	if !o.flushing {
 		o.flushing = true
 		time.AfterFunc(30*time.Millisecond, func() { _ = o.flush() }) // the buffer keeps its error for the last flush
@@ -44,7 +47,27 @@ func (o *output) flush() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.flushing = false
+	o.clearPassing()
 	return o.buffer.Flush()
+}
+
+// pass shows a line on a terminal until there is anything else to show.
+func (o *output) pass(format string, args ...any) {
+	if !isTerminal(os.Stderr) {
+		return
+	}
+	_ = o.flush() // the buffer keeps its error for the last flush
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.passing = true
+	fmt.Fprint(os.Stderr, human.Printable(fmt.Sprintf(format, args...)))
+}
+
+func (o *output) clearPassing() {
+	if o.passing {
+		o.passing = false
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+	}
 }
 
 func (o *output) line(format string, args ...any) {

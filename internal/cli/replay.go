@@ -4,24 +4,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 type replayer struct {
-	conn connection
-	sel  selector
-	app  recipient
-	seed seeder
+	conn   connection
+	sel    selector
+	app    recipient
+	seed   seeder
+	redact redaction
 
-	destination, file, rate                   string
+	cancel, file, rate                        string
 	follow, dryRun, noWait, freshIDs, shuffle bool
 	duplicate                                 float64
 	concurrency                               int
@@ -29,7 +34,10 @@ type replayer struct {
 }
 
 // localFlags make sense only when the command sends the events itself.
-var localFlags = []string{"file", "store", "follow", "rate", "concurrency", "timeout", "fresh-ids", "shuffle", "duplicate", "seed", "secret-file", "to-header"}
+var localFlags = []string{"file", "store", "follow", "rate", "concurrency", "timeout", "fresh-ids", "shuffle", "duplicate", "seed", "secret-file", "to-header", "redact", "keep"}
+
+// cancelFlags are all that go with --cancel.
+var cancelFlags = []string{"cancel", "json", "address", "config", "adapter", "url", "user", "header"}
 
 func replayCommand() *cobra.Command {
 	var r replayer
@@ -38,23 +46,27 @@ func replayCommand() *cobra.Command {
 		Long: `Delivers stored events again, oldest first and freshly signed.
 
 Without --to, the gateway delivers them to their endpoint's destinations, durably
-and with retries, and the command reports each first attempt.
+and with retries, and the command reports each first attempt. The replay's action id
+is for "activity" and --cancel. With --destination, only that one gets the events,
+whatever its filters say.
 
 With --to, the command sends them itself, signed with ` + secretVariable + ` or
 --secret-file, and nothing changes in the gateway. A URL without a path gets the
 path that each event arrived at.`,
 		Example: examples(
 			"replay --state failed",
+			"replay --cancel act_abcdefgh2345",
 			"replay --envelope env_123 --to localhost:3000",
-			"replay --follow --to localhost:3000 --url https://app.example.com/inspector",
+			"replay --follow --redact --to localhost:3000 --url https://app.example.com/inspector",
 			"replay --file week.jsonl --to localhost:3000 --shuffle --duplicate=0.3 --seed 7"),
 	}
 	r.conn.addFlagsWithStore(cmd)
 	r.sel.addFlags(cmd)
 	r.app.addFlags(cmd)
 	r.seed.addFlags(cmd)
+	r.redact.addFlags(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&r.destination, "destination", "", "deliver only to the destination of this `name`, whatever its filters say")
+	flags.StringVar(&r.cancel, "cancel", "", "stop the replay with this action `id`")
 	flags.BoolVar(&r.noWait, "no-wait", false, "return once the gateway has stored the replay")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "list what would be sent, and send nothing")
 	flags.StringVar(&r.file, "file", "", "read events from an `export`, or - for stdin; needs no running Caddy")
@@ -67,16 +79,23 @@ path that each event arrived at.`,
 	flags.Float64Var(&r.duplicate, "duplicate", 0, "send every event twice, or with =0.3 that `share` of them")
 	flags.Lookup("duplicate").NoOptDefVal = "1"
 	flags.Lookup("header").Usage = "a `\"Name: value\"` header for the inspector if there is one, and otherwise for --to"
-	excludes(cmd, "to", "destination", "no-wait")
+	excludes(cmd, "to", "no-wait")
 	excludes(cmd, "file", "store", "follow", "address", "config", "url", "user")
 	excludes(cmd, "follow", "store", "shuffle")
 	needs(cmd, "seed", "shuffle", "duplicate")
 	return command(cmd, func(ctx context.Context, out *output, ids []string) error {
+		if r.cancel != "" {
+			return r.cancelReplay(ctx, out, flags, ids)
+		}
 		selection, err := r.sel.parse(ids)
 		if err != nil {
 			return err
 		}
-		if r.sel.none(selection) && r.file == "" && !r.follow {
+		chosen := selection
+		if !flags.Changed("to") {
+			chosen.Destination = "" // it says where to send them, which is not to choose them
+		}
+		if r.sel.none(chosen) && r.file == "" && !r.follow {
 			return errNoSelection("replay")
 		}
 		tally := &tally{out: out, outcomes: map[string]int{}, strict: len(ids) > 0, rows: out.table("")}
@@ -88,16 +107,39 @@ path that each event arrived at.`,
 				return fmt.Errorf("--%s needs --to URL; without that, the gateway replays to its own destinations", name)
 			}
 		}
-		return tally.conclude(r.inPlace(ctx, selection, tally))
+		err = tally.conclude(r.inPlace(ctx, selection, tally))
+		if ctx.Err() != nil && !r.dryRun {
+			out.hint("The gateway goes on with what it has scheduled; see: caddy bonafide activity")
+		}
+		return err
 	})
 }
 
+func (r *replayer) cancelReplay(ctx context.Context, out *output, flags *pflag.FlagSet, ids []string) (err error) {
+	if len(ids) > 0 {
+		return errors.New("--cancel takes one action id, and no event ids")
+	}
+	flags.Visit(func(flag *pflag.Flag) {
+		if !slices.Contains(cancelFlags, flag.Name) {
+			err = fmt.Errorf("--%s has no effect with --cancel; leave out one of them", flag.Name)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	action, err := call[operator.Action](ctx, &r.conn, "cancel", url.Values{"id": {r.cancel}})
+	if err != nil {
+		return err
+	}
+	return out.either(action, "Cancelled %s: %s.", action.ID, detailOf(action))
+}
+
 func (r *replayer) inPlace(ctx context.Context, selection replay.Selection, tally *tally) error {
-	form := r.sel.form(selection, r.destination)
+	form := r.sel.form(selection)
 	if form.Set("dry_run", strconv.FormatBool(r.dryRun)); r.noWait {
 		form.Set("wait", "0s")
 	}
-	return r.conn.with(func(client *api.Client) error {
+	return r.conn.withSearch(tally.out, func(client *api.Client) error {
 		r.showProgress(ctx, client, selection, tally)
 		for result, err := range api.Decode[replay.Result](client.Stream(ctx, "replay", form)) {
 			if err != nil {
@@ -127,12 +169,15 @@ func (r *replayer) toURL(ctx context.Context, out *output, selection replay.Sele
 			return err
 		}
 		defer input.Close()
-		return run.Send(ctx, r.disturb(out, selection.Apply(replay.Read(input))))
+		source, err := r.redact.apply(selection.Apply(replay.Read(input)))
+		if err != nil {
+			return err
+		}
+		return run.Send(ctx, r.disturb(out, source))
 	}
-	return r.conn.with(func(client *api.Client) error {
+	return r.conn.withSearch(out, func(client *api.Client) error {
 		r.showProgress(ctx, client, selection, tally)
-		form := selection.Values()
-		form.Set("bodies", "true")
+		form := r.redact.recordsForm(selection)
 		source := api.Decode[replay.Record](eventLines(ctx, out, client, form, r.follow, r.sel.none(selection)))
 		if err := run.Send(ctx, r.disturb(out, source)); !r.follow || ctx.Err() == nil {
 			return errors.Join(err, ctx.Err())

@@ -3,7 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,12 +20,15 @@ import (
 type selector struct {
 	values url.Values
 	all    bool
+	// lists are parameters that this command alone takes several of. Its selection has the first of each.
+	lists []string
 }
 
 // selectorFlag collects one flag's values under its parameter's name.
 type selectorFlag struct {
 	values     url.Values
 	name, kind string
+	repeatable bool
 }
 
 func (f selectorFlag) String() string { return f.values.Get(f.name) }
@@ -33,7 +38,7 @@ func (f selectorFlag) Set(value string) error {
 	switch {
 	case replay.Blank(value):
 		return errors.New("it is empty, which would select more than was meant; is a shell variable unset?")
-	case f.values.Has(f.name) && !replay.Repeatable(f.name):
+	case f.values.Has(f.name) && !f.repeatable:
 		return errors.New("it is given twice")
 	}
 	f.values.Add(f.name, value)
@@ -43,11 +48,21 @@ func (f selectorFlag) Set(value string) error {
 func (s *selector) addFlags(cmd *cobra.Command) {
 	s.values = url.Values{}
 	add := func(flag, kind, usage string) {
-		cmd.Flags().Var(selectorFlag{s.values, strings.ReplaceAll(flag, "-", "_"), kind}, flag, usage)
+		name := strings.ReplaceAll(flag, "-", "_")
+		repeatable := replay.Repeatable(name) || slices.Contains(s.lists, name)
+		if repeatable {
+			usage += "; repeatable"
+		}
+		cmd.Flags().Var(selectorFlag{s.values, name, kind, repeatable}, flag, usage)
 	}
 	add("endpoint", "name", "select events of this endpoint")
-	add("type", "pattern", "select these types, such as 'envelope.*'; repeatable")
-	add("state", "state", "select pending, delivered, failed, ignored, discarded or erased events; repeatable")
+	add("type", "pattern", "select these types, such as 'envelope.*'")
+	add("state", "state", "select pending, delivered, failed, ignored, discarded or erased events")
+	add("destination", "name", "select events for this destination; --state and --status are then of that delivery")
+	add("status", "answer", "select by the last attempt's answer: such as 500 or 5xx, or error for none")
+	add("mode", "mode", "select live or test events")
+	add("where", "path=value", "select events whose payload has this value at this path")
+	add("contains", "text", "select events whose payload has this text, in any letter case")
 	add("envelope", "id", "select events of this envelope")
 	add("external-id", "id", "select events whose envelope has this externalId")
 	add("signed-by", "fingerprint", "select events that verified under this secret and no other")
@@ -61,6 +76,8 @@ func (s *selector) addFlags(cmd *cobra.Command) {
 		states[i] = string(state)
 	}
 	complete(cmd, "state", states...)
+	complete(cmd, "status", "2xx", "4xx", "5xx", string(dedup.NoAnswer))
+	complete(cmd, "mode", string(event.Live), string(event.Test))
 	complete(cmd, "type", event.Types...)
 }
 
@@ -68,8 +85,12 @@ func (s *selector) parse(ids []string) (replay.Selection, error) {
 	if s.all && len(ids) > 0 {
 		return replay.Selection{}, errors.New("--all has no effect with ids; leave out one of them")
 	}
-	s.values["id"] = ids
-	return replay.ParseSelection(s.values, time.Now())
+	values := maps.Clone(s.values)
+	values["id"] = ids
+	for _, name := range s.lists {
+		values[name] = values[name][:min(1, len(values[name]))]
+	}
+	return replay.ParseSelection(values, time.Now())
 }
 
 // none reports that the user chose nothing, not even everything.
@@ -80,13 +101,13 @@ func errNoSelection(verb string) error {
 }
 
 // form returns the parameters of an action on a selection.
-func (s *selector) form(selection replay.Selection, destination string) url.Values {
+func (s *selector) form(selection replay.Selection) url.Values {
 	form := selection.Values()
 	if s.all {
 		form.Set("all", "true")
 	}
-	if destination != "" {
-		form.Set("destination", destination)
+	for _, name := range s.lists {
+		form[name] = s.values[name]
 	}
 	return form
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 const shownRefusals = 5
@@ -24,12 +25,13 @@ func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "status", Args: cobra.NoArgs,
 		Short:   "Shows endpoints, backlogs, secrets, disk, refusals and problems",
-		Example: examples("status", "status --json | jq .problems", "status --url https://app.example.com/inspector --user admin:PASSWORD"),
+		Example: examples("status", "status --endpoint billing", "status --json | jq .problems", "status --url https://app.example.com/inspector --user admin:PASSWORD"),
 	}
 	conn.addFlags(cmd)
 	check := cmd.Flags().Bool("check", false, "exit non-zero if there is any problem")
+	endpoint := cmd.Flags().String("endpoint", "", "show only the endpoint of this `name`, and the problems that concern it")
 	return command(cmd, func(ctx context.Context, out *output, _ []string) error {
-		status, err := conn.status(ctx)
+		status, err := call[gateway.Status](ctx, &conn, "status", replay.Selection{Endpoint: *endpoint}.Values())
 		if err != nil {
 			return err
 		}
@@ -37,6 +39,7 @@ func statusCommand() *cobra.Command {
 			err = out.object(status)
 		} else {
 			printStatus(out, status)
+			printMainFailures(ctx, out, &conn, status, *endpoint)
 		}
 		if *check && len(status.Problems) > 0 {
 			return errors.New(human.Count(len(status.Problems), "problem"))

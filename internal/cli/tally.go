@@ -16,6 +16,8 @@ type tally struct {
 	bar      *progress
 	outcomes map[string]int
 	total    int
+	// action is the id of a replay by the gateway.
+	action string
 	// strict makes a skipped event a failure, for events that were named one by one.
 	strict bool
 }
@@ -25,6 +27,11 @@ func (t *tally) add(result replay.Result) {
 	if t.total++; t.total == 1 {
 		t.rows.widths = []int{9, 0, 18}
 	}
+	if t.action != result.Action && !t.out.json {
+		t.bar.clear()
+		t.out.line("Action %s", result.Action)
+	}
+	t.action = result.Action
 	t.bar.add(1)
 	switch routine := result.Outcome == replay.OutcomeDelivered || result.Outcome == replay.OutcomeQueued; {
 	case t.out.json:
@@ -53,6 +60,10 @@ func (t *tally) conclude(err error) error {
 		t.out.hint("%s.", strings.Join(parts, ", "))
 	} else if err == nil {
 		t.out.hint("No events match.")
+	}
+	if t.outcomes[replay.OutcomeQueued]+t.outcomes[replay.OutcomeRetrying] > 0 && t.action != "" {
+		t.out.hint("To follow it: caddy bonafide activity --follow %s", t.action)
+		t.out.hint("To stop it:   caddy bonafide replay --cancel %s", t.action)
 	}
 	switch skipped := t.outcomes[replay.OutcomeSkipped]; {
 	case err != nil:

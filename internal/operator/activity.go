@@ -128,7 +128,7 @@ func (a *Action) conclude(err error) {
 		a.Outcome, a.Error = Refused, "it names something that is not there" // which may be anything that was pasted
 	case errors.Is(err, context.Canceled):
 		a.Outcome = Stopped
-	case errors.Is(err, dedup.ErrNotEmpty):
+	case errors.Is(err, dedup.ErrNotEmpty), errors.Is(err, ErrChanged):
 		a.Outcome, a.Error = Refused, err.Error()
 	default:
 		a.Outcome, a.Error = Failed, event.Clip(err.Error(), 300)

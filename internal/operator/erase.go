@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -26,6 +29,8 @@ type Receipt struct {
 	Unmatched []int `json:"unmatched,omitempty"`
 	// Before is the bound that selects the same again, whatever has arrived since.
 	Before uint64 `json:"before"`
+	// Digest stands for just these events.
+	Digest string `json:"digest"`
 	// Action is empty in a preview.
 	Action string `json:"action_id,omitempty"`
 	// Scope states what is gone, and what this cannot reach.
@@ -40,13 +45,25 @@ var erasureScope = map[string]string{
 }
 
 // Erase erases the events of each subject, and the other events of their envelopes.
-func (o *Operator) Erase(ctx context.Context, subjects []replay.Selection) (receipt *Receipt, err error) {
+func (o *Operator) Erase(ctx context.Context, subjects []replay.Selection) (*Receipt, error) {
+	return o.EraseAsPreviewed(ctx, subjects, "")
+}
+
+// ErrChanged refuses an erasure that would cover other events than its preview did.
+var ErrChanged = errors.New("the selection has changed since its preview, so nothing was erased; preview it again")
+
+// EraseAsPreviewed is Erase, unless a preview's digest is given and no longer holds.
+// Before keeps out new events, but an old one can come into a selection by state or answer.
+func (o *Operator) EraseAsPreviewed(ctx context.Context, subjects []replay.Selection, digest string) (receipt *Receipt, err error) {
 	action := o.newAction(Erased, subjects[0])
 	err = o.perform(ctx, action, func() error {
 		var seqs []uint64
 		receipt, seqs, err = o.planErasure(ctx, subjects)
 		if err != nil {
 			return err
+		}
+		if digest != "" && digest != receipt.Digest {
+			return ErrChanged
 		}
 		for _, id := range receipt.Events {
 			action.add(id)
@@ -97,7 +114,9 @@ func (o *Operator) planErasure(ctx context.Context, subjects []replay.Selection)
 			receipt.Unmatched = append(receipt.Unmatched, i+1)
 		}
 	}
-	return receipt, slices.Sorted(maps.Keys(seqs)), nil
+	sorted := slices.Sorted(maps.Keys(seqs))
+	receipt.Digest = fmt.Sprintf("%.12x", sha256.Sum256(fmt.Append(nil, sorted)))
+	return receipt, sorted, nil
 }
 
 // eachErasable visits a subject's events, and then those of their envelopes, so some come twice.
@@ -120,7 +139,7 @@ func (o *Operator) eachErasable(ctx context.Context, subject replay.Selection, v
 		if err != nil {
 			break
 		}
-		err = o.ledger.Each(ctx, dedup.Query{Endpoint: subject.Endpoint, Envelope: envelope}, func(e *dedup.Event) error {
+		err = o.ledger.Each(ctx, dedup.Query{Endpoint: subject.Endpoint, Envelope: envelope, Before: subject.Before}, func(e *dedup.Event) error {
 			isOwn := func(index []byte) bool { return bytes.Equal(index, e.Vault.Index) }
 			if subject.ExternalID == "" || e.Vault.Index == nil || slices.ContainsFunc(own, isOwn) {
 				visit(e)
