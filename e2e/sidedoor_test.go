@@ -35,6 +35,8 @@ func TestSideDoorsAreShut(t *testing.T) {
 		{name: "a prefix handle", site: block("handle /hooks/*", pathless(""), a.proxy()) + a.proxy(), forged: hookPath + "/../../x"},
 		{name: "an inbox in a handle", site: block("handle "+hookPath, pathless("", a.deliver("app"))) + byName, forged: hookPath + ".json"},
 		{name: "a named matcher", site: "@hook path " + hookPath + "\n" + pathless("@hook") + a.proxy(), forged: hookPath + "/"},
+		{name: "a regular expression with a class", site: "@hook path_regexp ^/[^/]+/bona-fide$\n" + pathless("@hook") + a.proxy(), forged: "/hooks/Bona-Fide"},
+		{name: "a regular expression with a choice", site: "@hook path_regexp ^/(in|hooks)/bona-fide/?$\n" + pathless("@hook") + a.proxy(), forged: "/HOOKS/bona-fide"},
 		{name: "a regular expression", site: "@hook path_regexp ^" + hookPath + "$\n" + pathless("@hook") + a.proxy(), forged: "/HOOKS/bona-fide"},
 		{name: "CEL", site: "@hook `path('" + hookPath + "')`\n" + pathless("@hook") + a.proxy(), forged: hookPath + "/"},
 		{name: "a header matcher", site: block("@hook", "path /hooks/*", "not header X-Skip *") + pathless("@hook") + a.proxy(), header: "X-Skip: 1"},

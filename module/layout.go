@@ -143,7 +143,9 @@ func (p place) under(sets caddyhttp.MatcherSets) place {
 			}
 		case *caddyhttp.MatchPathRE:
 			p.guessed = true
-			paths = append(paths, p.prefix+patternOf(m.Pattern))
+			for _, pattern := range patternsOf(m.Pattern) {
+				paths = append(paths, p.prefix+pattern)
+			}
 		case *caddyhttp.MatchExpression:
 			p.guessed = true
 			for _, quoted := range quotedPath.FindAllStringSubmatch(m.Expr, -1) {
@@ -158,24 +160,6 @@ func (p place) under(sets caddyhttp.MatcherSets) place {
 		p.paths = paths
 	}
 	return p
-}
-
-// patternOf returns a path pattern that covers what a regular expression matches.
-func patternOf(expression string) string {
-	expression, exact := strings.CutSuffix(strings.TrimPrefix(expression, "^"), "$")
-	compiled, err := regexp.Compile(strings.TrimSuffix(expression, "/?"))
-	if err != nil {
-		return "/*"
-	}
-	literal, whole := compiled.LiteralPrefix()
-	switch {
-	case !strings.HasPrefix(literal, "/"):
-		return "/*"
-	case whole && exact:
-		return literal
-	default:
-		return literal + "*"
-	}
 }
 
 // targets returns a request for each path at each host of the place.
