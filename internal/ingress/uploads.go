@@ -19,7 +19,7 @@ const (
 	// to tinyBody cost less than their connections, and are not counted. Those up to
 	// smallBody never wait, and share smallBudget. Larger ones share uploadBudget.
 	tinyBody     = 8 << 10
-	smallBudget  = 32 << 20
+	smallBudget  = 16 << 20
 	smallBody    = 128 << 10
 	uploadBudget = 48 << 20
 
