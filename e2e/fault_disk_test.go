@@ -110,7 +110,7 @@ func TestFaultABacklogThatFillsTheDiskDrains(t *testing.T) {
 			t.Parallel()
 			a, d := startApp(t, "sender"), newSmallDisk(t, "176m")
 			a.set(func(w http.ResponseWriter, _ *request) int {
-				w.WriteHeader(500)
+				w.WriteHeader(http.StatusInternalServerError)
 				_, _ = io.WriteString(w, strings.Repeat("x", 1<<10))
 				return 0
 			})

@@ -24,7 +24,7 @@ func TestFaultFailingDestinationsDoNotGrowTheStore(t *testing.T) {
 	t.Parallel()
 	a := startApp(t, "sender")
 	a.set(func(w http.ResponseWriter, _ *request) int {
-		w.WriteHeader(500)
+		w.WriteHeader(http.StatusInternalServerError)
 		_, _ = io.WriteString(w, strings.Repeat("x", 1<<10))
 		return 0
 	})
