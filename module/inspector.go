@@ -65,8 +65,12 @@ func (i *Inspector) Provision(ctx caddy.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	_, err = i.app.expectSurvey(ctx)
-	return err
+	server, err := i.app.expectSurvey(ctx)
+	if err != nil {
+		return err
+	}
+	openRewrites(server.Routes)
+	return nil
 }
 
 // placeInspectors tells each inspector what the routes around it say.

@@ -24,6 +24,8 @@ type place struct {
 	guessed bool
 	// aside is true in routes that run on an error or on an upstream's response.
 	aside bool
+	// gates are outermost first.
+	gates []gate
 }
 
 // placed is a handler in its place. One in a named route has a place for each invoke.
@@ -45,6 +47,9 @@ type layout struct {
 	proxies    []placed[*reverseproxy.Handler]
 	rewrites   []placed[*rewrite.Rewrite]
 	named      []namedPath
+	fallbacks  []fallback
+	// fallbacksBefore has, for each inspector, how many fallbacks come before it.
+	fallbacksBefore []int
 
 	invoking []string
 }
@@ -67,8 +72,15 @@ func (l *layout) readAside(routes caddyhttp.RouteList, at place) {
 }
 
 func (l *layout) readRoutes(routes caddyhttp.RouteList, at place) {
+	openRewrites(routes)
 	for _, route := range routes {
 		inside := at.under(route.MatcherSets)
+		if len(route.MatcherSets) > 0 {
+			inside.gates = append(slices.Clip(at.gates), gate{route.MatcherSets, at.prefix})
+		}
+		if uri := rewriteOf(&route); uri != "" {
+			l.fallbacks = append(l.fallbacks, fallback{at, route.MatcherSets, uri})
+		}
 		l.readNamedPaths(route.MatcherSets, at)
 		for _, handler := range route.Handlers {
 			inside = l.readHandler(handler, inside)
@@ -98,6 +110,7 @@ func (l *layout) readHandler(handler caddyhttp.MiddlewareHandler, at place) plac
 		l.guards = append(l.guards, placed[*Handler]{at, h})
 	case *Inspector:
 		l.inspectors = append(l.inspectors, placed[*Inspector]{at, h})
+		l.fallbacksBefore = append(l.fallbacksBefore, len(l.fallbacks))
 	case *reverseproxy.Handler:
 		l.proxies = append(l.proxies, placed[*reverseproxy.Handler]{at, h})
 		for _, response := range h.HandleResponse {

@@ -62,7 +62,11 @@ func (a *App) survey() error {
 	if err != nil {
 		return err
 	}
-	return a.shutSideDoors(l, hooks)
+	if err := a.shutSideDoors(l, hooks); err != nil {
+		return err
+	}
+	spareInspectors(l)
+	return nil
 }
 
 // surveyTrigger is the handler of the survey's named route. It is not for configs.
