@@ -117,12 +117,12 @@ func TestFloodIsCountedAndNotLogged(t *testing.T) {
 		if strings.Count(log.String(), "\n") != 2 || !strings.Contains(log.String(), "more_since_last_line=999") || m.Refusals()[0].Count != 1500 {
 			t.Errorf("log: %s", log.String())
 		}
-		refused := func() int { return m.Traffic().Sum(time.Now().Add(-30*time.Hour), time.Now()).Refused }
+		refused := func() int { return m.Traffic().Sum(time.Now().Add(-300*time.Hour), time.Now()).Refused }
 		if time.Sleep(20 * time.Hour); refused() != 1500 {
 			t.Errorf("after 20 hours: %d", refused())
 		}
-		if time.Sleep(6 * time.Hour); refused() != 0 {
-			t.Errorf("after 26 hours: %d", refused())
+		if time.Sleep(8 * 24 * time.Hour); refused() != 0 {
+			t.Errorf("after 8 days: %d", refused())
 		}
 	})
 }

@@ -8,7 +8,15 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-// Traffic is counted by the minute for an hour, then by the half hour for a day.
+// The lengths of the periods that traffic is counted by, as it ages.
+const (
+	HourStep = time.Minute
+	DayStep  = 30 * time.Minute
+	WeekStep = 3 * time.Hour
+)
+
+// Traffic is counted by the minute for an hour, then by the half hour for a day,
+// then by three hours for a week. Only the last hour has tallies, which grow with the queues.
 type Traffic struct {
 	_ struct{} `cbor:",toarray"`
 
@@ -35,7 +43,7 @@ type Tally struct {
 }
 
 func (t *Traffic) bucket(at time.Time) *Bucket {
-	start := dedup.At(at.Truncate(time.Minute))
+	start := dedup.At(at.Truncate(HourStep))
 	i, found := slices.BinarySearchFunc(t.Buckets, start, func(b *Bucket, start dedup.Time) int { return cmp.Compare(b.Start, start) })
 	if !found {
 		t.Buckets = slices.Insert(t.Buckets, i, &Bucket{Start: start})
@@ -47,20 +55,32 @@ func (t *Traffic) merge(other *Traffic) {
 	all := slices.Concat(t.Buckets, other.Buckets)
 	t.Buckets = nil
 	for _, b := range all {
-		switch start := b.Start.Time(); {
-		case time.Since(start).Abs() > 25*time.Hour:
-		case time.Since(start) > 61*time.Minute:
-			t.bucket(start.Truncate(30 * time.Minute)).merge(b)
+		start := b.Start.Time()
+		age := time.Since(start)
+		switch {
+		case age > 7*24*time.Hour+WeekStep || age < -25*time.Hour:
+		case age > 25*time.Hour:
+			t.bucket(start.Truncate(WeekStep)).addCounts(b)
+		case age > 61*time.Minute:
+			t.bucket(start.Truncate(DayStep)).addCounts(b)
 		default:
 			t.bucket(start).merge(b)
 		}
 	}
 }
 
-func (b *Bucket) merge(other *Bucket) {
+func (b *Bucket) addCounts(other *Bucket) {
 	b.Duplicate += other.Duplicate
 	b.Refused += other.Refused
 	b.Failed += other.Failed
+}
+
+func (b *Bucket) merge(other *Bucket) {
+	b.addCounts(other)
+	if len(b.Tallies) == 0 { // the usual case, and adding each would be quadratic
+		b.Tallies = slices.Clone(other.Tallies)
+		return
+	}
 	for _, tally := range other.Tallies {
 		b.add(tally)
 	}
@@ -95,7 +115,7 @@ func (t *Traffic) Sum(from, to time.Time) *Bucket {
 	return sum
 }
 
-// Traffic returns the last day's traffic.
+// Traffic returns the last week's traffic.
 func (m *Monitor) Traffic() *Traffic {
 	m.mu.Lock()
 	defer m.mu.Unlock()
