@@ -39,7 +39,11 @@ func (r rules) destination(endpoint *EndpointStatus, d *DestinationStatus) {
 			fmt.Sprintf("Put it back, or give up with: caddy bonafide discard --endpoint %s --destination %s", endpoint.Name, d.Name))
 		return
 	case d.Paused:
-		r.add(here(problem.DestinationPaused, d.Pending), fmt.Sprintf("%s is paused, with %s waiting.", queue, waiting), "Resume with: caddy bonafide resume "+queue.String())
+		summary := fmt.Sprintf("%s is paused, with %s waiting.", queue, waiting)
+		if d.Name == dedup.Site {
+			summary = fmt.Sprintf("Replays to %s are paused, with %s waiting. Live events still pass through.", queue, waiting)
+		}
+		r.add(here(problem.DestinationPaused, d.Pending), summary, "Resume with: caddy bonafide resume "+queue.String())
 	case !d.OldestWaiting.IsZero() && r.now.Sub(d.OldestWaiting) > oldBacklog:
 		p := here(problem.BacklogOld, d.Pending)
 		p.Since = d.OldestWaiting

@@ -3,55 +3,127 @@ package inspector
 import (
 	"mime"
 	"net/http"
+	"slices"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
-func (v *visit) record() (*replay.Record, error) {
-	ctx, form := v.r.Context(), v.r.Form
-	query := replay.Selection{IDs: []string{form.Get("id")}, Endpoint: form.Get("endpoint")}.Filter(v.ledger)
-	query.Limit = 1
-	events, err := v.ledger.List(ctx, query)
-	if err != nil {
-		return nil, err
+type eventPage struct {
+	*replay.Record
+	// Revealed pages are not live, since each reading of one is recorded.
+	Revealed bool
+	// Withheld is true if revealing would show more.
+	Withheld bool
+	Headers  []dedup.Header
+	Body     payload
+	Routes   []eventRoute
+	// Lacking are the destinations that a replay would go to.
+	Lacking []string
+}
+
+// eventRoute is a destination that has a delivery of the event, or could have.
+type eventRoute struct {
+	replay.Delivery
+	// Open is true if the event can be sent there.
+	Open bool
+}
+
+// Untried says why there is no attempt.
+func (r eventRoute) Untried() string {
+	switch r.State {
+	case dedup.Pending:
+		return "Not tried yet."
+	case dedup.Failed: // earlier builds stored no attempt for this
+		return "Failed: " + dedup.ExpiredUntried + "."
+	case "":
+		return "Never sent here: a filter or the mode left it out, or the destination is newer."
+	default:
+		return "Never sent."
 	}
-	if len(events) == 0 {
-		return nil, &gateway.NotFoundError{Message: "No stored event has this id."}
-	}
-	return replay.Export(ctx, v.ledger, events[0], nil)
+}
+
+func (v *visit) namedEvent() replay.Selection {
+	form := v.r.Form
+	return replay.Selection{IDs: []string{human.Pasted(form.Get("id"))}, Endpoint: human.Pasted(form.Get("endpoint"))}
 }
 
 func (v *visit) event() error {
-	record, err := v.record()
+	page := eventPage{Revealed: v.r.Form.Get("values") == "1"}
+	read := v.operator.Peek
+	if page.Revealed {
+		read = v.operator.Reveal
+	}
+	record, err := read(v.r.Context(), v.namedEvent())
 	if err != nil {
 		return err
 	}
-	data := struct {
-		*replay.Record
-		Headers []dedup.Header
-		Body    payload
-	}{Record: record, Body: payload{Reveal: v.r.Form.Get("values") == "1"}}
-	if record.Request != nil {
-		message := record.Request.Message()
-		data.Headers = message.Shown(record.ID)
-		data.Body.format(message.Body)
+	page.Record, page.Routes = record, v.routesOf(record)
+	if record.Request == nil {
+		return show(v, "Event", page)
 	}
-	return show(v, "Event", data)
+	message := record.Request.Message()
+	page.Headers = message.Shown(record.ID)
+	page.Body = newPayload(message.Body, page.Revealed)
+	page.Withheld = !page.Revealed && (page.Body.Hidden || page.Body.Shortened || message.Query != "" || hasAnswers(record))
+	page.Lacking, err = v.lacking(record)
+	if err != nil {
+		return err
+	}
+	return show(v, "Event", page)
+}
+
+func hasAnswers(record *replay.Record) bool {
+	return slices.ContainsFunc(record.Deliveries, func(d replay.Delivery) bool {
+		return slices.ContainsFunc(d.Attempts, func(a replay.Attempt) bool { return a.Response != "" || a.Location != "" })
+	})
+}
+
+func (v *visit) routesOf(record *replay.Record) (routes []eventRoute) {
+	for _, d := range record.Deliveries {
+		routes = append(routes, eventRoute{Delivery: d})
+	}
+	endpoint := v.Gateway.Config().Endpoint(record.Endpoint)
+	if endpoint == nil || record.Request == nil {
+		return routes
+	}
+	for _, d := range endpoint.Destinations {
+		i := slices.IndexFunc(routes, func(route eventRoute) bool { return route.Destination == d.Queue.Destination })
+		if i < 0 {
+			routes = append(routes, eventRoute{Delivery: replay.Delivery{Destination: d.Queue.Destination}, Open: true})
+		} else {
+			routes[i].Open = true
+		}
+	}
+	return routes
+}
+
+func (v *visit) lacking(record *replay.Record) (destinations []string, err error) {
+	request := operator.Replay{Selection: replay.Selection{Seqs: []uint64{record.Seq}}, OnlyUndelivered: true}
+	_, err = v.operator.PreviewReplay(v.r.Context(), request, 1, func(result replay.Result) error {
+		if result.Outcome == replay.OutcomeDryRun {
+			destinations = append(destinations, result.Destination)
+		}
+		return nil
+	})
+	return destinations, err
 }
 
 func (v *visit) download() error {
-	record, err := v.record()
+	record, err := v.operator.Reveal(v.r.Context(), v.namedEvent())
 	if err != nil {
 		return err
 	}
 	if record.Request == nil {
 		return &gateway.NotFoundError{Message: "This event's payload is " + record.Payload + "."}
 	}
+	body := record.Request.Body()
 	v.w.Header().Set("Content-Type", "application/octet-stream")
-	v.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": record.ID + ".json"}))
+	v.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": record.ID + extension(body)}))
 	v.w.WriteHeader(http.StatusOK)
-	_, _ = v.w.Write(record.Request.Body())
+	_, _ = v.w.Write(body)
 	return nil
 }

@@ -1,7 +1,6 @@
 package inspector
 
 import (
-	"cmp"
 	"maps"
 	"net/url"
 	"slices"
@@ -11,14 +10,10 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
-const (
-	pageEvents     = 50
-	timelineEvents = 500
-)
+const pageEvents = 50
 
 // listing is one page of events, newest first.
 type listing struct {
@@ -109,38 +104,4 @@ func (v *visit) failed() error {
 		return err
 	}
 	return show(v, "Failed deliveries", l)
-}
-
-type moment struct {
-	replay.Summary
-	// Late is true if an event created after this one had already arrived.
-	Late bool
-}
-
-func (v *visit) envelope() error {
-	id := v.r.Form.Get("id")
-	events, err := v.summaries(dedup.Query{Envelope: id, NewestFirst: true, Limit: timelineEvents})
-	if err != nil {
-		return err
-	}
-	if id == "" || len(events) == 0 {
-		return &gateway.NotFoundError{Message: "No stored event belongs to this envelope."}
-	}
-	var (
-		timeline   []moment
-		latest     time.Time
-		externalID string
-	)
-	for _, e := range slices.Backward(events) {
-		timeline, externalID = append(timeline, moment{e, e.CreatedAt.Before(latest)}), cmp.Or(e.ExternalID, externalID)
-		if e.CreatedAt.After(latest) {
-			latest = e.CreatedAt
-		}
-	}
-	slices.SortStableFunc(timeline, func(a, b moment) int { return a.CreatedAt.Compare(b.CreatedAt) })
-	return show(v, "Envelope", struct {
-		ID, ExternalID, Status string
-		Timeline               []moment
-		Partial                bool
-	}{id, externalID, timeline[len(timeline)-1].EnvelopeStatus, timeline, len(events) == timelineEvents})
 }

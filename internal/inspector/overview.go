@@ -1,73 +1,86 @@
 package inspector
 
 import (
-	"time"
+	"slices"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
-// chartHeight is in the units of the chart's viewBox, where a bar's slot is 10 wide.
-const chartHeight = 100
+const (
+	// More endpoints than this share one table, and each has a page of its own.
+	endpointCards = 4
+	// shownAlerts leaves the rest of the page in reach when every endpoint has a problem.
+	shownAlerts = 6
+)
 
-type chart struct {
-	Day   bool // a day by half hours, rather than an hour by minutes
-	Total gateway.Period
-	// Partial is true if the store is away, so that what it accepted is unknown.
-	Partial bool
-	Peak    int
-	Width   int
-	Bars    []bar
+type overviewPage struct {
+	*gateway.Status
+	// Only is the endpoint that the page is about, if one. It then has no chart, which is of them all.
+	Only   string
+	Chart  *chart
+	Alerts []alert
+	Cards  []endpointCard
+	// Compact is true if the endpoints share one table.
+	Compact bool
 }
 
-type bar struct {
-	gateway.Period
-	X        int
-	Segments []segment
+type endpointCard struct {
+	*gateway.EndpointStatus
+	Rows []destinationRow
 }
 
-type segment struct {
-	Kind      string
-	Y, Height float64
+type destinationRow struct {
+	*gateway.DestinationStatus
+	Queue dedup.Queue
 }
 
-func (v *visit) chart(day bool) chart {
-	step, bars := time.Minute, 60
-	if day {
-		step, bars = 30*time.Minute, 48
+// PassThrough reports whether live events go round the queue, so that a pause holds only replays.
+func (r destinationRow) PassThrough() bool { return r.Name == dedup.Site }
+
+// Link leads to the destination's deliveries in a state.
+func (r destinationRow) Link(page string, state dedup.State) string {
+	return page + "?" + replay.Selection{Endpoint: r.Queue.Endpoint, Destination: r.Name, States: []dedup.State{state}}.Values().Encode()
+}
+
+func newEndpointCard(endpoint *gateway.EndpointStatus) endpointCard {
+	card := endpointCard{EndpointStatus: endpoint}
+	for _, d := range endpoint.Destinations {
+		card.Rows = append(card.Rows, destinationRow{d, dedup.Queue{Endpoint: endpoint.Name, Destination: d.Name}})
 	}
-	periods, err := v.Gateway.Traffic(v.r.Context(), step, bars)
-	c := chart{Day: day, Total: gateway.Period{Bucket: new(monitor.Bucket)}, Partial: err != nil, Width: 10 * bars}
-	for i, p := range periods {
-		c.Bars = append(c.Bars, bar{Period: p, X: 10*i + 1})
-		c.Peak = max(c.Peak, p.Accepted+p.Duplicate+p.Refused+p.Failed)
-		c.Total.Accepted += p.Accepted
-		c.Total.Duplicate += p.Duplicate
-		c.Total.Refused += p.Refused
-		c.Total.Failed += p.Failed
-	}
-	for i, b := range c.Bars {
-		y := float64(chartHeight)
-		for k, count := range []int{b.Accepted, b.Duplicate, b.Refused, b.Failed} {
-			if count > 0 {
-				// One failure among thousands must still show.
-				height := max(1, float64(count)/float64(c.Peak)*(chartHeight-3))
-				y -= height
-				c.Bars[i].Segments = append(c.Bars[i].Segments, segment{[]string{"accepted", "duplicate", "refused", "failed"}[k], y, height})
-			}
-		}
-	}
-	return c
+	return card
 }
 
 func (v *visit) overview() error {
-	status := v.Gateway.Status(v.r.Context())
-	return show(v, "Overview", struct {
-		*gateway.Status
-		Chart chart
-	}{status, v.chart(v.r.Form.Get("range") == "day")})
+	form := v.r.Form
+	page := overviewPage{Status: v.Gateway.Status(v.r.Context()), Only: human.Pasted(form.Get("endpoint"))}
+	if page.Only == "" {
+		page.Chart = v.chart(form.Get("range"))
+	} else if page.Narrow(page.Only) != nil {
+		return &gateway.NotFoundError{Message: "No endpoint has this name. The Overview lists them."}
+	}
+	for _, endpoint := range page.Endpoints {
+		page.Cards = append(page.Cards, newEndpointCard(endpoint))
+	}
+	page.Compact = len(page.Endpoints) > endpointCards
+	problems := page.Problems
+	if page.Only == "" && form.Get("problems") != "all" {
+		problems = problems[:min(len(problems), shownAlerts)]
+	}
+	for _, p := range problems {
+		page.Alerts = append(page.Alerts, newAlert(p, v.ReadOnly))
+	}
+	return show(v, "Overview", page)
 }
 
 func (v *visit) refusals() error {
-	return show(v, "Refusals", v.Gateway.Status(v.r.Context()).Refusals)
+	only := human.Pasted(v.r.Form.Get("endpoint"))
+	refusals := v.Gateway.Status(v.r.Context()).Refusals
+	return show(v, "Refusals", struct {
+		Only     string
+		Refusals []monitor.Refusal
+	}{only, slices.DeleteFunc(refusals, func(r monitor.Refusal) bool { return only != "" && r.Endpoint != only })})
 }

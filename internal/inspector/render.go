@@ -15,6 +15,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -33,6 +34,7 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 		"states":   func() []dedup.State { return dedup.States },
 		"advice":   splitAdvice,
 		"link":     eventLink,
+		"actionID": operator.NewActionID,
 	}).ParseFS(files, "templates/layout.html"))
 	parsed := map[string]*template.Template{}
 	for _, name := range []string{"overview", "events", "event", "envelope", "failed", "preview", "refusals", "error"} {
