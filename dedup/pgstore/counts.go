@@ -108,7 +108,7 @@ func (s *Store) Count(ctx context.Context, query dedup.Query) (int, error) {
 // selectsKinds reports whether a query asks, apart from Before, only what a [kind] tells.
 func selectsKinds(q dedup.Query) bool {
 	return len(q.Seqs)+len(q.IDs)+len(q.Types)+len(q.Indexes) == 0 &&
-		q.Envelope == "" && q.SoleSigner == "" && q.Since == 0 && q.Until == 0 && q.After == 0
+		q.Envelope == "" && q.SoleSigner == "" && q.Mode == "" && q.Answers == "" && q.Since == 0 && q.Until == 0 && q.After == 0
 }
 
 // countKinds sums the counts, less the events from query.Before on, which are usually the few that have just come.
