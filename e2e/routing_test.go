@@ -68,7 +68,7 @@ func TestStateSelectsByAnyDelivery(t *testing.T) {
 
 	n.cli("discard evt_b --state failed")
 	contains(t, "after a discard of the failed one", n.cli("events evt_b"), "pending,discarded")
-	contains(t, "a replay to the other", n.fails("replay --state failed --destination app"), "its delivery to app is pending")
+	equal(t, "a replay to the other, whose deliveries have not failed", n.cli("replay --state failed --destination app"), "")
 	broken.set(always(http.StatusNoContent))
 	replayed := n.cli("replay --endpoint default --state failed")
 	contains(t, "the warning's command", replayed, "delivered", "crm")
