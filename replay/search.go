@@ -64,21 +64,30 @@ func (s Selection) MatchesBody(body []byte) bool {
 	return s.Contains == "" || bytes.Contains(fold(unescaped(body)), fold([]byte(s.Contains)))
 }
 
+// lowerASCII is a table, since a branch on each letter's case is mostly mispredicted in ids and base64.
+var lowerASCII = func() (table [utf8.RuneSelf]byte) {
+	for b := range table {
+		table[b] = byte(unicode.ToLower(rune(b)))
+	}
+	return table
+}()
+
 // fold gives the letters of a text one case, and drops the invisible characters that a pasted one has lost.
 func fold(text []byte) []byte {
-	if !slices.ContainsFunc(text, func(b byte) bool { return b >= utf8.RuneSelf }) {
-		return bytes.ToLower(text)
-	}
-	return bytes.Map(func(r rune) rune {
-		switch {
-		case r < utf8.RuneSelf:
-			return unicode.ToLower(r)
-		case unicode.Is(unicode.Cf, r):
-			return -1
-		default:
-			return unicode.ToLower(unicode.ToUpper(r)) // σ and ς have one capital
+	folded := make([]byte, 0, len(text))
+	for i := 0; i < len(text); {
+		if text[i] < utf8.RuneSelf {
+			folded = append(folded, lowerASCII[text[i]])
+			i++
+			continue
 		}
-	}, text)
+		r, size := utf8.DecodeRune(text[i:])
+		if !unicode.Is(unicode.Cf, r) {
+			folded = utf8.AppendRune(folded, unicode.ToLower(unicode.ToUpper(r))) // σ and ς have one capital
+		}
+		i += size
+	}
+	return folded
 }
 
 // unescaped undoes the escapes in JSON's strings, and leaves any other body as it is.
