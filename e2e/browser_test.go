@@ -4,7 +4,6 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -18,6 +17,10 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
 )
 
+var screenshots = flag.String("screenshots", "", "folder to save the inspector's pages in")
+
+const markup = `<img src=x onerror="document.title='owned'"></pre><script>document.title='owned'</script>`
+
 func newBrowser(t *testing.T) context.Context {
 	must(t, rig.Need("chromium"))
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.WSURLReadTimeout(time.Minute),
@@ -29,107 +32,119 @@ func newBrowser(t *testing.T) context.Context {
 	return ctx
 }
 
-var screenshots = flag.String("screenshots", "", "folder to save the inspector's pages in")
+// viewer is a person with the inspector open in a browser. Its methods fail the test.
+type viewer struct {
+	t       *testing.T
+	browser context.Context
+	base    string
+}
 
-const markup = `<img src=x onerror="document.title='owned'"></pre><script>document.title='owned'</script>`
+func newViewer(t *testing.T, n *node) *viewer {
+	return &viewer{t: t, browser: newBrowser(t), base: "http://admin:pw@" + n.Address + "/ops/"}
+}
 
-func TestInspectorInABrowser(t *testing.T) {
-	t.Parallel()
-	browser, a := newBrowser(t), startApp(t, "sender")
-	a.set(func(w http.ResponseWriter, r *request) int {
-		if r.Header.Get("Bonafide-Replay") == "" && strings.HasPrefix(r.id, "evt_failing") {
-			http.Error(w, "could not save "+markup, http.StatusInternalServerError)
-			return 0
-		}
-		return 204
-	})
-	n := start(t, "", hook(a.deliver("app", "retry_for 1s"))+basicAuth(t)+"bonafide_inspector /ops")
-	base := "http://admin:pw@" + n.Address + "/ops/"
-	do := func(steps ...chromedp.Action[chromedp.Void]) {
-		t.Helper()
-		must(t, chromedp.Do(browser, steps...))
-	}
-	evaluate := func(expression string) string {
-		text, _ := chromedp.Run(browser, chromedp.Evaluate[string]("String("+expression+")")) // it fails while a page loads
-		return text
-	}
-	see := func(text string) {
-		t.Helper()
-		var page string
-		rig.Until(30*time.Second, func() bool {
-			page = evaluate("document.readyState == 'complete' && document.body.innerText")
-			return strings.Contains(page, text)
-		})
-		contains(t, "the page", page, text)
-	}
-	// A click from within the page cannot miss an element that a live update has just replaced.
-	click := func(selector string) {
-		t.Helper()
-		equal(t, "found "+selector, evaluate(fmt.Sprintf("(e => (e && setTimeout(() => document.querySelector(%[1]q).click()), !!e))(document.querySelector(%[1]q))", selector)), "true")
-	}
+func (v *viewer) do(steps ...chromedp.Action[chromedp.Void]) {
+	v.t.Helper()
+	must(v.t, chromedp.Do(v.browser, steps...))
+}
 
-	do(chromedp.Navigate(base + "events"))
-	see("No event has arrived yet")
-	for i, second := range []int{1, 3, 2} {
-		id := fmt.Sprint("evt_story", i)
-		n.expect("202 accepted", webhook{id: id, body: payload(id, []string{"", "envelope.created", "recipient.signed", "envelope.completed"}[second], "env_story", second)})
-	}
-	n.try(webhook{id: "evt_story0"})
-	n.try(webhook{id: "evt_forged", signers: "thief"})
-	n.accept("evt_failing2", "evt_failing3")
-	n.expect("202 accepted", webhook{id: "evt_failing1", body: fmt.Sprintf(
-		`{"type":%[1]q,"data":{"envelope":{"id":"env_markup","externalId":"לקוח 42","metadata":{%[1]q:%[1]q,"title":"חוזה (v2) עם Acme!"}},"values":{"name":"private words"}}}`, markup)})
-	see("evt_failing1") // with no reload
-	n.awaitDrained()
+func (v *viewer) open(page string) {
+	v.t.Helper()
+	v.do(chromedp.Navigate(v.base + page))
+}
 
-	evaluate(`document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "/", bubbles: true}))`)
-	do(chromedp.KeyEvent("customer-of-env_story\r"))
-	see("Events for customer-of-env_story")
-	click(`a[href="envelope?id=env_story"]`)
-	see("arrived late")
-	timeline := evaluate(`[...document.querySelectorAll(".timeline li")].map(li => [...li.querySelectorAll(":scope > a, :scope > .badge")].map(e => e.innerText))`)
-	equal(t, "the timeline", timeline, "envelope.created,delivered,1 duplicate,recipient.signed,delivered,arrived late,envelope.completed,delivered")
+// evaluate returns "" while a page loads.
+func (v *viewer) evaluate(expression string) string {
+	text, _ := chromedp.Run(v.browser, chromedp.Evaluate[string]("String("+expression+")"))
+	return text
+}
 
-	for _, page := range []string{
-		"", "events", "event?id=evt_failing1", "event?id=evt_story1", "envelope?id=env_story", "failed", "preview?all=1", "refusals", "event?id=absent",
-	} {
-		for look, width := range map[string]int64{"light": 1280, "dark": 1280, "phone": 375} {
-			_, err := chromedp.Call(browser, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: strings.Replace(look, "phone", "light", 1)}},
-			})
-			must(t, err)
-			do(chromedp.EmulateViewport(width, 600), chromedp.Navigate(base+page))
-			equal(t, page+" fits, and has no element from a payload", evaluate(
-				`[document.documentElement.scrollWidth <= innerWidth, document.querySelectorAll("main img, main script").length, document.title == "owned"]`), "true,0,false")
-			equal(t, page+" is dark", evaluate(`getComputedStyle(document.body).backgroundColor`) == "rgb(15, 18, 25)", look == "dark")
-			if *screenshots != "" {
-				image, err := chromedp.Run(browser, chromedp.FullScreenshot(100))
-				must(t, err)
-				write(t, filepath.Join(*screenshots, regexp.MustCompile(`\W`).ReplaceAllString(look+"_"+page, "_")+".png"), string(image))
+// await waits until an expression has every part.
+func (v *viewer) await(expression string, parts ...string) {
+	v.t.Helper()
+	var text string
+	rig.Until(30*time.Second, func() bool {
+		text = v.evaluate("document.readyState == 'complete' && (" + expression + ")")
+		for _, part := range parts {
+			if !strings.Contains(text, part) {
+				return false
 			}
 		}
+		return true
+	})
+	contains(v.t, expression, text, parts...)
+}
+
+func (v *viewer) see(texts ...string) {
+	v.t.Helper()
+	v.await("document.body.innerText", texts...)
+}
+
+// press clicks an element that does not leave the page.
+func (v *viewer) press(selector string) {
+	v.t.Helper()
+	v.await(fmt.Sprintf("document.querySelector(%q).click() ?? 'clicked'", selector), "clicked")
+}
+
+// leave runs a statement, and waits for the page that it leads to.
+func (v *viewer) leave(statement string) {
+	v.t.Helper()
+	equal(v.t, statement, v.evaluate("(window.left = true, setTimeout(() => {"+statement+"}), 'ran')"), "ran")
+	v.await("window.left ? 'the same page' : 'another page'", "another page")
+}
+
+func (v *viewer) follow(selector string) {
+	v.t.Helper()
+	v.await(fmt.Sprintf("document.querySelector(%q) && 'found'", selector), "found")
+	v.leave(fmt.Sprintf("document.querySelector(%q).click()", selector))
+}
+
+// back returns to a page that may come from memory, so the caller must wait for what it expects.
+func (v *viewer) back() { v.evaluate("setTimeout(() => history.back())") }
+
+// filter fills in fields, given as names and values, and submits them.
+func (v *viewer) filter(fields ...string) {
+	v.t.Helper()
+	for i := 0; i < len(fields); i += 2 {
+		v.await(fmt.Sprintf("document.forms.filters.elements[%q].value = %q", fields[i], fields[i+1]), fields[i+1])
 	}
+	v.follow("#filter")
+}
 
-	do(chromedp.Navigate(base + "event?id=evt_failing1"))
-	see("could not save " + markup)
-	contains(t, "the payload", evaluate(`document.getElementById("payload").innerText`), "</pre><script>", "חוזה (v2) עם Acme!")
-	lacks(t, "the page", evaluate("document.documentElement.outerHTML"), "private words")
-	click("#reveal")
-	see("private words")
-	click("#replay")
-	see("Replay: 1 delivered")
-	equal(t, "its state", n.event("evt_failing1").State, "delivered")
+// filters is what the form shows.
+func (v *viewer) filters() string {
+	return v.evaluate(`[...new FormData(document.forms.filters)].filter(([name, value]) => value && name != "zone").map(pair => pair.join("=")).join(" ")`)
+}
 
-	do(chromedp.Navigate(base + "failed"))
-	click("#replay-all")
-	see("Replay 2 events?")
-	equal(t, "failed during the preview", len(n.events("state=failed")), 2)
-	click("#confirm")
-	n.awaitState("evt_failing3", "delivered")
-	see("Nothing has failed")
+// rows returns the ids of the listed events.
+func (v *viewer) rows() []string {
+	return strings.Fields(v.evaluate(`[...document.querySelectorAll("#rows th .sub")].map(id => id.innerText).join(" ")`))
+}
 
-	do(chromedp.Navigate(base))
-	click("#toggle-default-app")
-	see("default/app is paused")
-	contains(t, "the log", n.log(), `"action":"replay","user":"admin"`, `"action":"pause","user":"admin"`)
+func (v *viewer) expectRows(ids string) {
+	v.t.Helper()
+	equal(v.t, "the rows", strings.Join(v.rows(), " "), ids)
+}
+
+// checkLooks tries the open page in light, in dark and on a phone.
+func (v *viewer) checkLooks(name string) {
+	v.t.Helper()
+	for _, look := range []struct {
+		name, scheme string
+		width        int64
+	}{{"phone", "light", 375}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
+		_, err := chromedp.Call(v.browser, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}},
+		})
+		must(v.t, err)
+		v.do(chromedp.EmulateViewport(look.width, 600))
+		equal(v.t, name+" fits, and has no element from a payload", v.evaluate(
+			`[document.documentElement.scrollWidth <= innerWidth, document.querySelectorAll("main img, main script").length, document.title == "owned"]`), "true,0,false")
+		equal(v.t, name+" is dark", v.evaluate(`getComputedStyle(document.body).backgroundColor`) == "rgb(15, 18, 25)", look.scheme == "dark")
+		if *screenshots != "" {
+			image, err := chromedp.Run(v.browser, chromedp.FullScreenshot(100))
+			must(v.t, err)
+			write(v.t, filepath.Join(*screenshots, regexp.MustCompile(`\W`).ReplaceAllString(look.name+"_"+name, "_")+".png"), string(image))
+		}
+	}
 }

@@ -63,7 +63,7 @@ func TestInspectorIsClosedByDefault(t *testing.T) {
 	defer gate.Close()
 	n.reload("", site+"forward_auth /ops/* "+gate.URL+" {\nuri /\ncopy_headers Remote-User\n}\nbonafide_inspector /ops {\nuser {header.Remote-User}\nread_only\n}")
 	equal(t, "a user that the client made up", fetch(t, "GET", base, "", "Remote-User", "admin").status, 403)
-	lacks(t, "a read-only page", fetch(t, "GET", base+"event?id=a", "", "Cookie", "dana").body, `method="post"`)
+	lacks(t, "a read-only page", fetch(t, "GET", base+"event?id=a", "", "Cookie", "dana").body, `action="replay"`, `action="preview"`)
 	contains(t, "a read-only API", n.fails("pause app --url", base, "--header", "Cookie: dana"), "read_only")
 	equal(t, "a read-only action", fetch(t, "POST", base+"pause?name=app", "", "Cookie", "dana").status, 403)
 	equal(t, "exit status with a follower connected", n.Stop(), 0)

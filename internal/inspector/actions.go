@@ -4,86 +4,124 @@ import (
 	"context"
 	"errors"
 	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
+// schedulingPatience is how long a replay is scheduled before its page opens regardless.
+const schedulingPatience = time.Second
+
+// lasting is the context of an action. A browser drops a request at a second click, which must not cut the first short.
+func (v *visit) lasting() context.Context { return context.WithoutCancel(v.r.Context()) }
+
+func (v *visit) seeAction(id string) { seeOther(v.w, "action?"+url.Values{"id": {id}}.Encode()) }
+
+// selected reads the selection of a preview or an action. It never selects everything.
+func (v *visit) selected(others ...string) (replay.Selection, error) {
+	s, err := parseSelection(v.r.Form, append(others, "all")...)
+	switch {
+	case err != nil || !s.Everything():
+	case v.r.Form.Has("all"):
+		s.States = []dedup.State{dedup.Failed}
+	default:
+		err = badInput(errors.New("no event is selected; choose some under Events or Failed"))
+	}
+	return s, err
+}
+
+// confirmed reads the selection of an action that cannot be undone, and so must come from its preview.
+func (v *visit) confirmed(kind operator.Kind) (replay.Selection, error) {
+	s, err := v.selected()
+	if err == nil && s.Before == 0 {
+		err = badInput(errors.New("this must be confirmed on its preview"))
+	}
+	return s, v.refuseIf(err, kind)
+}
+
+// refuseIf records an action whose form is wrong, without the error, which may quote the form.
+func (v *visit) refuseIf(err error, kind operator.Kind) error {
+	if err != nil {
+		v.operator.Refuse(v.lasting(), kind, replay.Selection{}, "its parameters are wrong")
+	}
+	return err
+}
+
 func (v *visit) pause(paused bool) error {
-	if _, err := v.operator.SetPaused(v.r.Context(), v.r.Form.Get("name"), paused); err != nil {
+	if _, err := v.operator.SetPaused(v.lasting(), v.r.Form.Get("name"), paused); err != nil {
 		return err
 	}
 	seeOther(v.w, "./")
 	return nil
 }
 
-// replayRequest reads a replay of one event, of some failed ones by seq, or of all that failed.
-func (v *visit) replayRequest() (operator.Replay, error) {
-	form := v.r.Form
-	selection := replay.Selection{States: []dedup.State{dedup.Failed}}
-	if form.Has("id") {
-		selection = replay.Selection{IDs: []string{form.Get("id")}, Endpoint: form.Get("endpoint")}
-	} else if !form.Has("all") && !form.Has("seq") {
-		return operator.Replay{}, badInput(errors.New("no event is selected; go back and tick at least one"))
-	}
-	selection.Before, selection.Destination = v.before(), form.Get("destination")
-	if form.Has("all") {
-		form.Del("seq")
-	}
-	for _, text := range form["seq"] {
-		seq, err := strconv.ParseUint(text, 10, 62)
-		if err != nil {
-			return operator.Replay{}, badInput(err)
-		}
-		selection.Seqs = append(selection.Seqs, seq)
-	}
-	return operator.Replay{Selection: selection}, nil
-}
-
-func (v *visit) preview() error {
-	ctx := v.r.Context()
-	request, err := v.replayRequest()
-	if err != nil {
-		return err
-	}
-	data := struct {
-		Total  int
-		Sample []replay.Result
-		Form   url.Values
-	}{Form: v.r.Form}
-	data.Total, err = v.operator.PreviewReplay(ctx, request, pageEvents, func(result replay.Result) error {
-		data.Sample = append(data.Sample, result)
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return show(v, "Preview replay", data)
-}
-
+// replay leaves a long one to be scheduled in the background, so that it can be watched and cancelled meanwhile.
 func (v *visit) replay() error {
-	request, err := v.replayRequest()
+	s, err := v.selected("action", "undelivered")
+	if err != nil {
+		return v.refuseIf(err, operator.Replayed)
+	}
+	request := operator.Replay{Selection: s, OnlyUndelivered: v.r.Form.Get("undelivered") == "1", ActionID: v.r.Form.Get("action")}
+	if request.ActionID == "" {
+		request.ActionID = operator.NewActionID()
+	}
+	ctx, scheduled := v.lasting(), make(chan error, 1)
+	go func() {
+		_, err := v.operator.Replay(ctx, request, nil)
+		scheduled <- err
+	}()
+	for recorded := false; !recorded; {
+		select {
+		case err := <-scheduled:
+			if err != nil {
+				return err
+			}
+			recorded = true
+		case <-time.After(schedulingPatience):
+			_, err := v.operator.Action(ctx, request.ActionID)
+			recorded = err == nil
+		}
+	}
+	v.seeAction(request.ActionID)
+	return nil
+}
+
+// cancel leaves it to the replay's page to say that it had already ended, or that there is none.
+func (v *visit) cancel() error {
+	id := v.r.Form.Get("id")
+	_, err := v.operator.Cancel(v.lasting(), id)
+	if _, refused := errors.AsType[*gateway.NotFoundError](err); err != nil && !refused {
+		return err
+	}
+	v.seeAction(id)
+	return nil
+}
+
+func (v *visit) discard() error {
+	s, err := v.confirmed(operator.Discarded)
 	if err != nil {
 		return err
 	}
-	page, back := "failed", url.Values{}
-	if form := v.r.Form; form.Has("id") {
-		page, back, request.Patience = "event", url.Values{"id": {form.Get("id")}, "endpoint": {form.Get("endpoint")}}, 2*time.Second
-	}
-	outcomes := map[string]int{}
-	_, err = v.operator.Replay(context.WithoutCancel(v.r.Context()), request, func(result replay.Result) error {
-		outcomes[result.Outcome]++
-		return nil
-	})
+	action, err := v.operator.Discard(v.lasting(), s)
 	if err != nil {
 		return err
 	}
-	for outcome, count := range outcomes {
-		back.Set(outcome, strconv.Itoa(count))
+	v.seeAction(action.ID)
+	return nil
+}
+
+func (v *visit) erase() error {
+	s, err := v.confirmed(operator.Erased)
+	if err != nil {
+		return err
 	}
-	seeOther(v.w, page+"?"+back.Encode())
+	receipt, err := v.operator.Erase(v.lasting(), []replay.Selection{s})
+	if err != nil {
+		return err
+	}
+	v.seeAction(receipt.Action)
 	return nil
 }

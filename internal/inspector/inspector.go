@@ -10,9 +10,9 @@ import (
 	"path"
 	"strings"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
+	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 //go:embed assets templates
@@ -45,21 +45,37 @@ var securityHeaders = map[string]string{
 	"X-Frame-Options":              "DENY",
 }
 
-var pages = map[string]func(*visit) error{
-	"":         (*visit).overview,
-	"events":   (*visit).events,
-	"event":    (*visit).event,
-	"download": (*visit).download,
-	"envelope": (*visit).envelope,
-	"failed":   (*visit).failed,
-	"preview":  (*visit).preview,
-	"refusals": (*visit).refusals,
+// pageHeader tells the script the inspector's answers from those of a login or a proxy.
+const pageHeader = "Bonafide-Inspector"
+
+type route struct {
+	serve func(*visit) error
+	// kind is set for an action, which takes only POST.
+	kind operator.Kind
+	// searches is true for a page that takes POST as well as GET, to keep search text out of its URL.
+	searches bool
+	// storeless is true if it works while the store is away, when it matters most.
+	storeless bool
 }
 
-var actions = map[string]func(*visit) error{
-	"replay": (*visit).replay,
-	"pause":  func(v *visit) error { return v.pause(true) },
-	"resume": func(v *visit) error { return v.pause(false) },
+var routes = map[string]route{
+	"":         {serve: (*visit).overview, storeless: true},
+	"refusals": {serve: (*visit).refusals, storeless: true},
+	"ping":     {serve: (*visit).ping, storeless: true},
+	"events":   {serve: (*visit).list, searches: true},
+	"failed":   {serve: (*visit).list, searches: true},
+	"preview":  {serve: (*visit).preview, searches: true},
+	"event":    {serve: (*visit).event},
+	"download": {serve: (*visit).download},
+	"envelope": {serve: (*visit).envelope},
+	"activity": {serve: (*visit).activity},
+	"action":   {serve: (*visit).action},
+	"replay":   {serve: (*visit).replay, kind: operator.Replayed},
+	"cancel":   {serve: (*visit).cancel, kind: operator.Cancelled},
+	"discard":  {serve: (*visit).discard, kind: operator.Discarded},
+	"erase":    {serve: (*visit).erase, kind: operator.Erased},
+	"pause":    {serve: func(v *visit) error { return v.pause(true) }, kind: operator.Paused},
+	"resume":   {serve: func(v *visit) error { return v.pause(false) }, kind: operator.Resumed},
 }
 
 // visit is one request for a page or an action.
@@ -68,7 +84,6 @@ type visit struct {
 	w        http.ResponseWriter
 	r        *http.Request
 	page     string
-	ledger   *dedup.Ledger
 	operator *operator.Operator
 }
 
@@ -103,6 +118,7 @@ func Serve(w http.ResponseWriter, r *http.Request, server *api.Server, rest, ori
 	case name != "" && notAsset == nil:
 		http.ServeFileFS(w, r, files, "assets/"+name)
 	default:
+		w.Header().Set(pageHeader, "1")
 		v := &visit{Server: server, w: w, r: r, page: name}
 		if err := v.serve(); err != nil {
 			failure := api.AsError(err)
@@ -123,31 +139,45 @@ func seeOther(w http.ResponseWriter, location string) {
 }
 
 func (v *visit) serve() (err error) {
-	handler, acts := actions[v.page]
-	if !acts {
-		handler = pages[v.page]
-	}
+	route, found := routes[v.page]
+	acts := route.kind != ""
 	switch {
-	case handler == nil:
+	case !found:
 		return &api.Error{Status: http.StatusNotFound, Message: "There is no such page."}
-	case acts != (v.r.Method == http.MethodPost):
+	case acts != (v.r.Method == http.MethodPost) && !route.searches:
 		return &api.Error{Status: http.StatusMethodNotAllowed, Message: "Pages are read with GET, and actions are sent with POST."}
-	case v.ReadOnly && (acts || v.page == "preview"):
-		return &api.Error{Status: http.StatusForbidden, Message: "This inspector is read-only."}
 	}
 	if err := v.r.ParseForm(); err != nil {
 		return badInput(err)
 	}
-	if v.page != "" && v.page != "refusals" { // those two matter most when the store is away
-		if v.ledger, err = v.Gateway.Ledger(v.r.Context()); err != nil {
-			return err
-		}
+	if !route.storeless {
 		v.operator, err = operator.New(v.r.Context(), v.Gateway, v.User)
-		if err != nil {
-			return err
-		}
 	}
-	return handler(v)
+	if v.ReadOnly && (acts || v.page == "preview") {
+		return v.refuseReadOnly(route.kind)
+	}
+	if err != nil {
+		return err
+	}
+	return route.serve(v)
+}
+
+// refuseReadOnly records what was tried, unless that was only a preview or the store is away.
+func (v *visit) refuseReadOnly(kind operator.Kind) error {
+	if kind != "" && v.operator != nil {
+		s, err := v.selected("action", "undelivered")
+		if err != nil {
+			s = replay.Selection{}
+		}
+		v.operator.Refuse(v.lasting(), kind, s, "the inspector is read-only")
+	}
+	return &api.Error{Status: http.StatusForbidden, Message: "This inspector is read-only."}
+}
+
+// ping lets a page that is not live learn whether the gateway and the login still answer.
+func (v *visit) ping() error {
+	v.w.WriteHeader(http.StatusNoContent)
+	return nil
 }
 
 func badInput(err error) error {

@@ -2,14 +2,14 @@ package inspector
 
 import (
 	"bytes"
-	"fmt"
 	"html/template"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
@@ -29,19 +29,43 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 		"bytes":    func(n int64) string { return humanize.IBytes(uint64(n)) },
 		"size":     func(n int) string { return humanize.IBytes(uint64(n)) },
 		"age":      func(t time.Time) string { return human.Duration(max(time.Second, time.Since(t))) },
-		"instant":  func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+		"instant":  instant,
+		"capital":  capital,
+		"sentence": sentence,
+		"actionID": operator.NewActionID,
+		"untried":  func() string { return dedup.ExpiredUntried },
 		"percent":  human.Percent,
-		"states":   func() []dedup.State { return dedup.States },
 		"advice":   splitAdvice,
 		"link":     eventLink,
-		"actionID": operator.NewActionID,
 	}).ParseFS(files, "templates/layout.html"))
 	parsed := map[string]*template.Template{}
-	for _, name := range []string{"overview", "events", "event", "envelope", "failed", "preview", "refusals", "error"} {
+	for _, name := range []string{"overview", "events", "event", "envelope", "preview", "action", "activity", "refusals", "error"} {
 		parsed[name] = template.Must(template.Must(layout.Clone()).ParseFS(files, "templates/"+name+".html"))
 	}
 	return parsed
 })
+
+// instant is in UTC until the script has put it in the viewer's zone.
+func instant(t time.Time) template.HTML {
+	t = t.UTC()
+	return template.HTML(`<time datetime="` + t.Format(time.RFC3339) + `">` + t.Format(time.DateTime) + " UTC</time>")
+}
+
+func capital(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if size == 0 {
+		return ""
+	}
+	return string(unicode.ToUpper(first)) + text[size:]
+}
+
+// sentence makes one of an error's message.
+func sentence(message string) string {
+	if !strings.HasSuffix(message, ".") && !strings.HasSuffix(message, "?") {
+		message += "."
+	}
+	return capital(human.Printable(message))
+}
 
 func eventLink(page string, e replay.Summary) string {
 	return page + "?" + url.Values{"endpoint": {e.Endpoint}, "id": {e.ID}}.Encode()
@@ -61,7 +85,6 @@ func splitAdvice(warning string) advice {
 type frame[T any] struct {
 	Title, Page, User, Search string
 	ReadOnly                  bool
-	Notice                    string
 	Data                      T
 }
 
@@ -76,9 +99,8 @@ func show[T any](v *visit, title string, data T) error {
 
 func render[T any](v *visit, status int, name, title string, data T) {
 	var page bytes.Buffer
-	query := v.r.URL.Query()
 	err := templates()[name].Execute(&page, frame[T]{
-		Title: title, Page: name, User: v.User, Search: query.Get("q"), ReadOnly: v.ReadOnly, Notice: notice(query), Data: data,
+		Title: title, Page: v.page, User: v.User, Search: v.r.Form.Get("q"), ReadOnly: v.ReadOnly, Data: data,
 	})
 	if err != nil {
 		http.Error(v.w, err.Error(), http.StatusInternalServerError)
@@ -87,21 +109,4 @@ func render[T any](v *visit, status int, name, title string, data T) {
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	v.w.WriteHeader(status)
 	_, _ = page.WriteTo(v.w)
-}
-
-// notice tells what a replay did. It is made from numbers alone, so no link can put words on the page.
-func notice(query url.Values) (text string) {
-	for _, part := range []struct{ outcome, words string }{
-		{replay.OutcomeDelivered, "delivered"}, {replay.OutcomeQueued, "queued"},
-		{replay.OutcomeRetrying, "not taken, and will be retried"}, {replay.OutcomeFailed, "failed"},
-		{replay.OutcomeSkipped, "skipped, having no payload or no destination"},
-	} {
-		if n, _ := strconv.Atoi(query.Get(part.outcome)); n > 0 {
-			text += fmt.Sprintf(" %s %s.", humanize.Comma(int64(n)), part.words)
-		}
-	}
-	if text == "" {
-		return ""
-	}
-	return "Replay:" + text
 }
