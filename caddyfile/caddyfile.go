@@ -126,6 +126,11 @@ func parseMatcher(h httpcaddyfile.Helper) (path string, matchers caddy.ModuleMap
 //
 //	bonafide_webhooks [<matcher>] {
 //		name <name>
+//		sender <name>
+//		fields {
+//			type|envelope|external_id|created_at <source>
+//		}
+//		keep_headers <name>...
 //		secret <secret>...
 //		secret_file <path>
 //		endpoint_id <id>
@@ -150,6 +155,9 @@ func parseWebhooks(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) 
 	o := &handler.Options
 	err = parseBlock(h.Dispenser, o.CheckValues, options{
 		"name":         text(&o.Name),
+		"sender":       text(&o.Sender),
+		"fields":       {block: func() error { return parseFields(h.Dispenser, o) }},
+		"keep_headers": repeatable(list(&o.KeepHeaders)),
 		"secret":       repeatable(list(&o.Secret)),
 		"secret_file":  text(&o.SecretFile),
 		"endpoint_id":  text(&o.EndpointID),
@@ -176,6 +184,18 @@ func parseWebhooks(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) 
 	// only a name says that those are one endpoint.
 	o.Name = cmp.Or(o.Name, module.DefaultName)
 	return h.NewRoute(matchers, handler), nil
+}
+
+func parseFields(d *caddyfile.Dispenser, o *module.Options) error {
+	if d.NextArg() {
+		return d.Err("fields takes a block, with lines such as: type event_type")
+	}
+	return parseBlock(d, o.CheckValues, options{
+		"type":        text(&o.Fields.Type),
+		"envelope":    text(&o.Fields.Envelope),
+		"external_id": text(&o.Fields.ExternalID),
+		"created_at":  text(&o.Fields.CreatedAt),
+	})
 }
 
 type nameClaim struct {

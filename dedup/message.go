@@ -21,8 +21,8 @@ const MaxBodyBytes = event.MaxBodyBytes
 type Message struct {
 	_ struct{} `cbor:",toarray"`
 
-	Family signature.Family
-	// SignedAt is the sender's timestamp, in Unix seconds.
+	Scheme signature.Scheme
+	// SignedAt is the sender's timestamp, in Unix seconds; zero if its scheme has none.
 	SignedAt int64
 	// TLS is true if the sender used HTTPS, as far as a proxy in front says.
 	TLS  bool
@@ -41,16 +41,24 @@ type Header struct {
 	Name, Value string
 }
 
-// KeptHeaders returns the headers that travel with a body. Credentials, and the
-// signature, which could be replayed, are not among them.
-func KeptHeaders(h http.Header) []Header {
-	kept := make([]Header, 0, 2)
-	for _, name := range [...]string{"Content-Type", "Content-Encoding", "Content-Language", "User-Agent"} {
+// HeaderLines returns the lines of h that have these canonical names.
+func HeaderLines(h http.Header, names []string) []Header {
+	lines := make([]Header, 0, 2)
+	for _, name := range names {
 		for _, value := range h[name] {
-			kept = append(kept, Header{Name: name, Value: value})
+			lines = append(lines, Header{Name: name, Value: value})
 		}
 	}
-	return kept
+	return lines
+}
+
+// Header returns the stored headers.
+func (m *Message) Header() http.Header {
+	h := make(http.Header, 12)
+	for _, line := range m.Headers {
+		h.Add(line.Name, line.Value)
+	}
+	return h
 }
 
 // Response is the start of an app's answer to a failed attempt.
@@ -73,7 +81,7 @@ var lastSealed, lastOpened atomic.Pointer[head]
 
 // describes must compare every field but the body.
 func (h *head) describes(m *Message) bool {
-	return h != nil && h.SignedAt == m.SignedAt && h.Family == m.Family && h.TLS == m.TLS &&
+	return h != nil && h.SignedAt == m.SignedAt && h.Scheme == m.Scheme && h.TLS == m.TLS &&
 		h.Host == m.Host && h.Path == m.Path && h.Query == m.Query && slices.Equal(h.Headers, m.Headers)
 }
 
@@ -112,6 +120,7 @@ func (s sealer) openMessage(sealed []byte) (*Message, error) {
 
 // Shown returns the message's headers for display, after its id and timestamp.
 func (m *Message) Shown(id string) []Header {
-	idName, timestampName, _ := m.Family.Names()
-	return append([]Header{{Name: idName, Value: id}, {Name: timestampName, Value: strconv.FormatInt(m.SignedAt, 10)}}, m.Headers...)
+	idName, timestampName := m.Scheme.Names()
+	shown := []Header{{Name: idName, Value: id}, {Name: timestampName, Value: strconv.FormatInt(m.SignedAt, 10)}}
+	return append(slices.DeleteFunc(shown, func(h Header) bool { return h.Name == "" }), m.Headers...)
 }

@@ -63,8 +63,12 @@ func (a *App) addEndpoint(ctx caddy.Context, o *Options) (*endpoint, error) {
 		return known, nil
 	}
 
+	from, err := o.sender()
+	if err != nil {
+		return nil, err
+	}
 	e := &endpoint{app: a, digest: digest, unnamed: o.Name == "", Endpoint: &ingress.Endpoint{
-		Name: name, Events: o.Events, Mode: event.Mode(o.Mode), ExpectEvery: time.Duration(o.ExpectEvery),
+		Name: name, Sender: from, Events: o.Events, Mode: event.Mode(o.Mode), ExpectEvery: time.Duration(o.ExpectEvery),
 		Tolerance: cmp.Or(time.Duration(o.Tolerance), signature.DefaultTolerance), MaxBody: cmp.Or(o.MaxBody, defaultMaxBody),
 	}}
 	if err := e.loadSecrets(o); err != nil {
@@ -84,8 +88,11 @@ func (a *App) addEndpoint(ctx caddy.Context, o *Options) (*endpoint, error) {
 }
 
 func (e *endpoint) loadSecrets(o *Options) error {
-	endpointID := resolve(o.EndpointID)
-	fixed, err := resolveSecrets("secret", o.Secret, func(text string) (signature.Secret, error) { return signature.Parse(text, endpointID) })
+	format := signature.Format{Scheme: e.Sender.Scheme, EndpointID: resolve(o.EndpointID)}
+	if o.EndpointID != "" && format.EndpointID == "" {
+		return errors.New("endpoint_id is empty; if it names an environment variable, check that it is set")
+	}
+	fixed, err := resolveSecrets("secret", o.Secret, format.Parse)
 	if err != nil {
 		return err
 	}
@@ -93,10 +100,10 @@ func (e *endpoint) loadSecrets(o *Options) error {
 	if err != nil {
 		return fmt.Errorf("secret_file: %w", err)
 	}
-	if e.Secrets, err = signature.NewKeyring(fixed, file, endpointID, e.app.config.Log.With("endpoint", e.Name)); err != nil {
+	if e.Secrets, err = signature.NewKeyring(fixed, file, format, e.app.config.Log.With("endpoint", e.Name)); err != nil {
 		return err
 	}
-	e.AppSecrets, err = resolveSecrets("app_secret", o.AppSecret, signature.ParseSigner)
+	e.AppSecrets, err = resolveSecrets("app_secret", o.AppSecret, format.ParseSigner)
 	return err
 }
 
@@ -115,7 +122,7 @@ func (e *endpoint) addDestination(ctx caddy.Context, o *Destination, timeout cad
 }
 
 func (e *endpoint) chooseSecrets(d *delivery.Destination, o *Destination) error {
-	own, err := resolveSecrets("app_secret", o.AppSecret, signature.ParseSigner)
+	own, err := resolveSecrets("app_secret", o.AppSecret, signature.Format{Scheme: e.Sender.Scheme}.ParseSigner)
 	if len(own) == 0 {
 		own = e.AppSecrets
 	}

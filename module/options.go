@@ -33,6 +33,16 @@ type Options struct {
 	// handler may leave it out. Default: "default".
 	Name string `json:"name,omitempty"`
 
+	// Whose requests these are: standard, anthropic, gitlab, polar, stripe, github,
+	// shopify, slack or paddle. Default: standard, which is Bona Fide's.
+	Sender string `json:"sender,omitempty"`
+
+	// Where events have their type and other facts. Default: as the sender has them.
+	Fields Fields `json:"fields,omitzero"`
+
+	// More headers to store with each event, and to send with the inbox's deliveries and with replays.
+	KeepHeaders []string `json:"keep_headers,omitempty"`
+
 	// The sender's whsec_ secrets or whpk_ public keys. {env.*} and {file.*} are resolved at load.
 	Secret []string `json:"secret,omitempty"`
 
@@ -40,7 +50,7 @@ type Options struct {
 	// Changes take effect within a second, with no reload.
 	SecretFile string `json:"secret_file,omitempty"`
 
-	// The sender's id for this endpoint, which whpk_ signatures cover.
+	// The sender's id for this endpoint, which v2a signatures cover.
 	EndpointID string `json:"endpoint_id,omitempty"`
 
 	// Secrets to sign with for the app. Default: the sender's.
@@ -139,7 +149,8 @@ func (o *Options) CheckValues() error {
 	case strings.HasPrefix(o.SecretFile, signature.SecretPrefix):
 		return errors.New("secret_file takes a path; give a secret with secret")
 	}
-	return checkEvents(o.Events)
+	_, err := o.sender()
+	return cmp.Or(err, checkEvents(o.Events))
 }
 
 var errTooShort = errors.New(`must be at least 1ms; in JSON a number is nanoseconds, so write a string such as "30s"`)
@@ -156,7 +167,7 @@ func checkEvents(patterns event.Patterns) error {
 // Check refuses options that are senseless or incomplete.
 func (o *Options) Check() error {
 	if len(o.Secret) == 0 && o.SecretFile == "" {
-		return errors.New("a secret is needed; add: secret {env.BONA_FIDE_WEBHOOK_SECRET}")
+		return fmt.Errorf("a secret is needed; add: secret {env.%s_WEBHOOK_SECRET}", strings.ToUpper(cmp.Or(o.Sender, "bona_fide")))
 	}
 	if err := o.CheckValues(); err != nil {
 		return err

@@ -71,8 +71,8 @@ func checkPlaceholder(key string) error {
 	return nil
 }
 
-func subjectOf(p *delivery.Parcel) *ingress.Subject {
-	return &ingress.Subject{ID: p.Key.ID, Facts: event.Read(p.Message.Body), Body: p.Message.Body, Outcome: monitor.Forwarded}
+func (e *endpoint) subjectOf(p *delivery.Parcel) *ingress.Subject {
+	return &ingress.Subject{ID: p.Key.ID, Facts: e.Facts(p.Message), Body: p.Message.Body, Outcome: monitor.Forwarded}
 }
 
 // logFields are what an access log gains.

@@ -40,7 +40,7 @@ type routeSender struct {
 func (s routeSender) Send(r *http.Request, p *delivery.Parcel) delivery.Answer {
 	markAsLocal(r, p.Message.TLS)
 	return delivery.Record(func(w http.ResponseWriter, r *http.Request) error {
-		return withStatus(s.handler.ServeHTTP(w, s.endpoint.prepare(r, w, subjectOf(p))))
+		return withStatus(s.handler.ServeHTTP(w, s.endpoint.prepare(r, w, s.endpoint.subjectOf(p))))
 	}, r)
 }
 
@@ -75,7 +75,7 @@ func (s siteSender) Send(r *http.Request, p *delivery.Parcel) delivery.Answer {
 }
 
 func (e *reentry) serve(w http.ResponseWriter, r *http.Request, next delivery.Handler) {
-	addPlaceholders(r, e.endpoint.Name, subjectOf(e.parcel))
+	addPlaceholders(r, e.endpoint.Name, e.endpoint.subjectOf(e.parcel))
 	e.answer = new(delivery.Record(next, r))
 	w.WriteHeader(e.answer.ProxyStatus()) // for the access log
 }

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/rand"
 	mathrand "math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"github.com/tidwall/sjson"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
 )
 
 const (
@@ -36,10 +38,12 @@ func (r *Record) changeID(id string) error {
 	r.ID = id
 	body := r.Request.Body()
 	plain := event.Plain(body)
-	if gjson.GetBytes(plain, "id").Str != old {
+	scheme, _ := r.Request.scheme() // ParseRecord has checked it
+	path := cmp.Or(sender.Of(scheme).IDPath, "id")
+	if gjson.GetBytes(plain, path).Str != old {
 		return nil
 	}
-	changed, err := sjson.SetBytes(plain, "id", id)
+	changed, err := sjson.SetBytes(plain, path, id)
 	if err != nil {
 		return err
 	}

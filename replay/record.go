@@ -3,18 +3,22 @@ package replay
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/segmentio/encoding/json"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
@@ -37,7 +41,9 @@ type Record struct {
 // Request is the sender's request in a [Record].
 type Request struct {
 	// Svix is true if its signature headers were named svix-*.
-	Svix     bool        `json:"svix,omitempty"`
+	Svix bool `json:"svix,omitempty"`
+	// Scheme names any other way of signing than Standard Webhooks'.
+	Scheme   string      `json:"scheme,omitempty"`
 	SignedAt int64       `json:"signed_at"`
 	Host     string      `json:"host"`
 	Path     string      `json:"path"`
@@ -71,11 +77,20 @@ func checksum(body []byte) string {
 
 // Message returns the request as it is delivered.
 func (r *Request) Message() *dedup.Message {
-	m := &dedup.Message{SignedAt: r.SignedAt, Host: r.Host, Path: r.Path, Query: r.Query, Headers: dedup.KeptHeaders(r.Headers), Body: r.Body()}
-	if r.Svix {
-		m.Family = signature.Svix
-	}
+	m := &dedup.Message{SignedAt: r.SignedAt, Host: r.Host, Path: r.Path, Query: r.Query, Body: r.Body()}
+	m.Scheme, _ = r.scheme() // ParseRecord has checked it
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Headers)), func(name string) bool {
+		return name != "Content-Encoding" && delivery.CheckKeptHeader(name) != nil
+	})
+	m.Headers = dedup.HeaderLines(r.Headers, names)
 	return m
+}
+
+func (r *Request) scheme() (signature.Scheme, error) {
+	if r.Svix {
+		return signature.Svix, nil
+	}
+	return signature.ParseScheme(cmp.Or(r.Scheme, signature.Standard.String()))
 }
 
 // Export returns a stored event's record. sealed is as for [dedup.Ledger.Message].
@@ -90,9 +105,9 @@ func Export(ctx context.Context, ledger *dedup.Ledger, e *dedup.Event, sealed []
 	if err != nil || m == nil {
 		return r, err
 	}
-	r.Request = &Request{Svix: m.Family == signature.Svix, SignedAt: m.SignedAt, Host: m.Host, Path: m.Path, Query: m.Query, Headers: http.Header{}}
-	for _, header := range m.Headers {
-		r.Request.Headers.Add(header.Name, header.Value)
+	r.Request = &Request{Svix: m.Scheme == signature.Svix, SignedAt: m.SignedAt, Host: m.Host, Path: m.Path, Query: m.Query, Headers: m.Header()}
+	if m.Scheme != signature.Standard && m.Scheme != signature.Svix {
+		r.Request.Scheme = m.Scheme.String()
 	}
 	r.Request.setBody(m.Body)
 	return r, nil
@@ -118,7 +133,8 @@ func ParseRecord(line []byte) (*Record, error) {
 	case r.Request.SHA256 != "" && r.Request.SHA256 != checksum(r.Request.Body()):
 		return nil, errors.New(`its body does not match "body_sha256"; if you edited the body, remove that field`)
 	}
-	return r, signature.CheckID(r.ID)
+	_, err = r.Request.scheme()
+	return r, cmp.Or(err, signature.CheckID(r.ID))
 }
 
 // LineError is a damaged line of an export.

@@ -3,9 +3,11 @@ package replay
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
 )
 
 // Redact takes out of a record what could identify a person. Its body keeps its
@@ -28,6 +30,7 @@ func (r *Record) Redact(keep ...KeptPath) {
 	}
 	r.Request.Query, r.Size = "", len(redacted)
 	r.Request.Headers.Del("Content-Encoding")
+	maps.DeleteFunc(r.Request.Headers, func(name string, _ []string) bool { return !sender.KeptByDefault(name) })
 	r.Request.setBody(redacted)
 }
 

@@ -123,7 +123,7 @@ func Secrets(reply []byte) (secrets []string) {
 		found = append(found, gjson.Parse(`"`+string(match)+`"`).Str)
 	}
 	for _, text := range found {
-		if _, err := signature.ParseSigner(text); err == nil && !slices.Contains(secrets, text) {
+		if _, err := (signature.Format{}).ParseSigner(text); err == nil && !slices.Contains(secrets, text) {
 			secrets = append(secrets, text)
 		}
 	}

@@ -78,7 +78,7 @@ func (f *SecretFile) Newest(reply []byte) (string, error) {
 }
 
 func fingerprint(text string) string {
-	secret, _ := signature.ParseSigner(text)
+	secret, _ := signature.Format{}.ParseSigner(text)
 	return secret.Fingerprint
 }
 

@@ -231,7 +231,7 @@ func (s service) obtainSecret(ctx context.Context, out *output, file *account.Se
 		return "", fmt.Errorf("the secret was not saved, and will not be shown again; copy it from the reply above into %s: %w", file.Path(), err)
 	}
 	printAsReceived(out, account.HideSecrets(reply))
-	secret, err := signature.ParseSigner(text)
+	secret, err := signature.Format{}.ParseSigner(text)
 	out.hint("Saved secret %s in %s.", secret.Fingerprint, file.Path())
 	if change.Owner == "" {
 		out.hint(`The reply has no id. Record whose the secret is by ending its line with "# endpoint=ID".`)

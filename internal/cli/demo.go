@@ -20,6 +20,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/simulate"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
@@ -197,7 +198,7 @@ func sampleApp(secret signature.Secret) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // a body cut short does not verify
 		switch {
-		case !judge([]signature.Secret{secret}, r.Header, body, signature.DefaultTolerance, false).Verified:
+		case !judge(sender.Standard, []signature.Secret{secret}, r.Header, body, signature.DefaultTolerance, false).Verified:
 			http.Error(w, "bad signature", http.StatusBadRequest)
 		case r.Header.Get(delivery.HeaderReplay) != "":
 			w.WriteHeader(http.StatusNoContent)

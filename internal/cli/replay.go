@@ -34,7 +34,7 @@ type replayer struct {
 }
 
 // localFlags make sense only when the command sends the events itself.
-var localFlags = []string{"file", "store", "follow", "rate", "concurrency", "timeout", "fresh-ids", "shuffle", "duplicate", "seed", "secret-file", "to-header", "redact", "keep"}
+var localFlags = []string{"file", "store", "follow", "rate", "concurrency", "timeout", "fresh-ids", "shuffle", "duplicate", "seed", "secret-file", "to-header", "to-ca", "redact", "keep"}
 
 // cancelFlags are all that go with --cancel.
 var cancelFlags = []string{"cancel", "json", "address", "config", "adapter", "url", "user", "header"}
@@ -214,6 +214,7 @@ func (r *replayer) newRun(out *output, tally *tally) (run replay.Run, err error)
 	if r.dryRun {
 		_, err = r.app.address()
 	} else {
+		r.app.format.AnyScheme = true // each event is signed as its own sender signs
 		run.Target, err = r.app.target(r.concurrency, r.timeout)
 	}
 	return run, err

@@ -17,6 +17,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/simulate"
 )
@@ -30,16 +31,23 @@ func sendCommand() *cobra.Command {
 		Example: examples(
 			"send envelope.completed --to localhost:3000",
 			"send recipient.signed --to localhost:8080 --set data.envelope.externalId=user_7 --set testMode=false",
-			"send --body event.json --to localhost:3000"),
+			"send --body event.json --to localhost:3000",
+			"send invoice.paid --sender stripe --to localhost:3000/hooks/stripe"),
 	}
 	app.addFlags(cmd)
 	flags := cmd.Flags()
 	sets := flags.StringArray("set", nil, "set a field, as `path=value`; repeatable")
 	bodyFile := flags.String("body", "", "send the exact bytes of this `file`, or - for stdin")
 	id := flags.String("id", "", "the webhook-id (default the body's id)")
+	senderName := flags.String("sender", "", "sign as this `sender` does: "+strings.Join(sender.Names(), ", "))
 	dryRun := flags.Bool("dry-run", false, "print the body, and send nothing")
 	return command(cmd, func(ctx context.Context, out *output, args []string) error {
-		e, err := composeEvent(ctx, args, *bodyFile, *sets, *id)
+		from, err := sender.Named(*senderName)
+		if err != nil {
+			return err
+		}
+		app.format.Scheme = from.Scheme
+		e, err := composeEvent(ctx, from, args, *bodyFile, *sets, *id)
 		if err != nil {
 			return err
 		}
@@ -59,18 +67,21 @@ func sendCommand() *cobra.Command {
 	})
 }
 
-func composeEvent(ctx context.Context, types []string, bodyFile string, sets []string, id string) (simulate.Event, error) {
-	if len(types) == 0 && bodyFile == "" {
+func composeEvent(ctx context.Context, from sender.Sender, types []string, bodyFile string, sets []string, id string) (simulate.Event, error) {
+	_, typeInHeader := from.Fields.Type.Header()
+	switch {
+	case len(types) == 0 && typeInHeader:
+		return simulate.Event{}, fmt.Errorf("name a type, which %s sends in a header", from.Name)
+	case len(types) == 0 && bodyFile == "":
 		return simulate.Event{}, errors.New("name a type, such as envelope.completed, or give --body FILE")
+	case len(types) > 0 && bodyFile != "" && !typeInHeader:
+		return simulate.Event{}, fmt.Errorf("a type has no effect with --body; leave it out, or change the body's with --set %s=%s", from.Fields.Type, types[0])
+	case id != "" && bodyFile != "" && from.IDPath != "":
+		return simulate.Event{}, fmt.Errorf("--id has no effect, as %s's ids are in the body; use --set %s=%s", from.Name, from.IDPath, id)
 	}
-	if len(types) > 0 && bodyFile != "" {
-		return simulate.Event{}, errors.New("a type has no effect with --body; leave it out, or change the body's with --set type=" + types[0])
-	}
-	e, err := simulate.Maker{Random: freshRandom()}.Event(append(types, "webhook.test")[0], time.Now())
+	e, err := simulate.Maker{Random: freshRandom()}.EventOf(from, append(types, "webhook.test")[0], id, time.Now())
 	if bodyFile != "" {
 		e.Body, err = readInput(ctx, bodyFile, dedup.MaxBodyBytes)
-	} else if id != "" && err == nil {
-		e.Body, err = sjson.SetBytes(e.Body, "id", id)
 	}
 	if err == nil && len(sets) > 0 && !gjson.ValidBytes(bytes.TrimPrefix(e.Body, []byte("\ufeff"))) {
 		err = errors.New("--set needs a body that is plain JSON, and would replace this one")
@@ -81,8 +92,13 @@ func composeEvent(ctx context.Context, types []string, bodyFile string, sets []s
 	if err != nil {
 		return e, err
 	}
-	facts := event.Read(e.Body)
-	e.ID, e.Type, e.Envelope = cmp.Or(id, gjson.GetBytes(event.Plain(e.Body), "id").Str, e.ID, "evt_"+fmt.Sprint(freshRandom().Uint64())), facts.Type, facts.Envelope
+	facts := from.Fields.Read(e.Header, e.Body)
+	e.Type, e.Envelope = facts.Type, facts.Envelope
+	if from.Scheme.IsStandard() {
+		e.ID = cmp.Or(id, gjson.GetBytes(event.Plain(e.Body), "id").Str, e.ID)
+	} else if from.IDPath != "" {
+		e.ID = from.ID(signature.Stamp{}, e.Body)
+	}
 	return e, signature.CheckID(e.ID)
 }
 

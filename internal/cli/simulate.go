@@ -29,7 +29,8 @@ func simulateCommand() *cobra.Command {
 		Use: "simulate [LIFECYCLE...]", ValidArgs: simulate.LifecycleNames, Short: "Sends whole envelope lifecycles as Bona Fide would",
 		Long: `Sends the events of whole envelopes as Bona Fide would: with its 10 s limit, its
 retry schedule on a fast clock, duplicates, disorder, and the two signatures of a
-rotation. The lifecycles, all by default, are: ` + strings.Join(simulate.LifecycleNames, ", ") + `.`,
+rotation. It ends with a forged and a stale request, and fails if one is taken.
+The lifecycles, all by default, are: ` + strings.Join(simulate.LifecycleNames, ", ") + `.`,
 		Example: examples("simulate --to localhost:3000", "simulate completed --envelopes 20 --duplicates 0.5 --seed 7 --to localhost:8080"),
 	}
 	app.addFlags(cmd)
@@ -40,6 +41,7 @@ rotation. The lifecycles, all by default, are: ` + strings.Join(simulate.Lifecyc
 	flags.Float64Var(&sender.Duplicates, "duplicates", 0.2, "`share` of events sent twice")
 	flags.Float64Var(&sender.Disorder, "disorder", 0.2, "`share` of events sent before their predecessor")
 	flags.Float64Var(&sender.Speed, "speed", 10000, "how many `times` faster the retry clock runs")
+	forgeries := flags.Bool("forgeries", true, "end with a forged and a stale request; =false is for an app that does not verify")
 	flags.BoolVar(&maker.Live, "live", false, "set testMode to false")
 	return command(cmd, func(ctx context.Context, out *output, names []string) (err error) {
 		if least := max(1, len(names)); flags.Changed("envelopes") && *envelopes < least {
@@ -82,8 +84,37 @@ rotation. The lifecycles, all by default, are: ` + strings.Join(simulate.Lifecyc
 		if out.hint("%s of %s taken.", human.Count(taken, "event"), human.Count(*envelopes, "envelope")); lost > 0 {
 			return fmt.Errorf("%s never got a 2xx, and Bona Fide would have given up", human.Count(lost, "event"))
 		}
+		if *forgeries && ctx.Err() == nil {
+			return tryForgeries(ctx, out, *sender.Target, maker)
+		}
 		return ctx.Err()
 	})
+}
+
+// tryForgeries fails if the app takes a request that it must refuse.
+func tryForgeries(ctx context.Context, out *output, target delivery.Target, maker simulate.Maker) (failure error) {
+	maker.Random = freshRandom() // an id that the app has seen could get 200 as a duplicate
+	for _, forgery := range []struct {
+		kind, remedy string
+		send         func(context.Context, delivery.Target, simulate.Event) delivery.Answer
+	}{
+		{"forged", "verify the signature", simulate.SendForged},
+		{"stale", "refuse an old timestamp", simulate.SendStale},
+	} {
+		e, err := maker.Event("envelope.completed", time.Now())
+		if err != nil {
+			return err
+		}
+		switch answer := forgery.send(ctx, target, e); {
+		case answer.Delivered():
+			failure = errors.Join(failure, fmt.Errorf("the app took a %s request, %s, with %s; it must %s", forgery.kind, e.ID, answer, forgery.remedy))
+		case answer.Err != nil:
+			failure = errors.Join(failure, fmt.Errorf("a %s request got no answer: %w", forgery.kind, answer.Err))
+		default:
+			out.hint("A %s request was refused with %s.", forgery.kind, answer)
+		}
+	}
+	return failure
 }
 
 // signTwice puts a stranger's signature first on a share of a target's requests.

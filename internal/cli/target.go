@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"os"
-	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,9 +24,9 @@ func addSecretFileFlag(cmd *cobra.Command, into *string) {
 }
 
 // ownSecrets returns the user's own secrets. A command never borrows the gateway's.
-func ownSecrets(file, endpointID string) ([]signature.Secret, error) {
+func ownSecrets(file string, format signature.Format) ([]signature.Secret, error) {
 	if file != "" {
-		secrets, err := signature.ReadFile(file, endpointID)
+		secrets, err := signature.ReadFile(file, format)
 		if secrets = signature.InForce(secrets, time.Now()); err == nil && len(secrets) == 0 {
 			err = fmt.Errorf("secret file %s has no secret in force", file)
 		}
@@ -34,7 +36,7 @@ func ownSecrets(file, endpointID string) ([]signature.Secret, error) {
 	if signature.Trim(text) == "" {
 		return nil, errors.New("no secret is given; set " + secretVariable + " to the one that the app verifies with, or use --secret-file")
 	}
-	secret, err := signature.Parse(text, endpointID)
+	secret, err := format.Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", secretVariable, err)
 	}
@@ -43,13 +45,15 @@ func ownSecrets(file, endpointID string) ([]signature.Secret, error) {
 
 // recipient is the flags of an app that the command itself signs for and sends to.
 type recipient struct {
-	to, secretFile string
-	headers        []string
+	to, secretFile, caFile string
+	headers                []string
+	format                 signature.Format
 }
 
 func (r *recipient) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&r.to, "to", "", "the app's `URL` or host:port")
 	cmd.Flags().StringArrayVar(&r.headers, "to-header", nil, "a `\"Name: value\"` header for the app; repeatable")
+	cmd.Flags().StringVar(&r.caFile, "to-ca", "", "PEM `file` of a certificate authority to trust for --to")
 	addSecretFileFlag(cmd, &r.secretFile)
 }
 
@@ -73,14 +77,37 @@ func (r *recipient) target(connections int, timeout time.Duration) (*delivery.Ta
 	if err != nil {
 		return nil, err
 	}
-	secrets, err := ownSecrets(r.secretFile, "")
+	client := delivery.NewClient(address, connections, false)
+	if err := r.trust(client, address); err != nil {
+		return nil, err
+	}
+	secrets, err := ownSecrets(r.secretFile, r.format)
 	target := newTarget(address, secrets, connections, timeout)
-	target.Sender = headerSender{Sender: target.Sender, header: header}
+	target.Sender = headerSender{Sender: client, header: header}
 	return target, err
 }
 
-// ownHeaders are those that a request would not carry as given, or not verify with.
-var ownHeaders = regexp.MustCompile(`^(Host|Content-Length|Transfer-Encoding|Trailer|(Webhook|Svix)-(Id|Timestamp|Signature))$`)
+func (r *recipient) trust(client *delivery.Client, address delivery.Address) error {
+	if r.caFile == "" {
+		return nil
+	}
+	if address.URL.Scheme != "https" {
+		return errors.New("--to-ca has no effect unless --to starts with https://")
+	}
+	lines, err := signature.ReadLines(r.caFile)
+	if err != nil {
+		return fmt.Errorf("--to-ca: %w", err)
+	}
+	authorities := x509.NewCertPool()
+	if !authorities.AppendCertsFromPEM([]byte(strings.Join(lines, "\n"))) {
+		return fmt.Errorf("--to-ca: %s has no PEM certificate; Caddy's own is pki/authorities/local/root.crt in its data directory", r.caFile)
+	}
+	client.Trust(authorities)
+	return nil
+}
+
+// framingHeaders are those that a request would not carry as given.
+var framingHeaders = []string{"Host", "Content-Length", "Transfer-Encoding", "Trailer"}
 
 func (r *recipient) header(address delivery.Address) (http.Header, error) {
 	header, err := parseHeaders(r.headers)
@@ -88,7 +115,7 @@ func (r *recipient) header(address delivery.Address) (http.Header, error) {
 		return nil, err
 	}
 	for name := range header {
-		if ownHeaders.MatchString(name) || (name == "Authorization" && address.URL.User != nil) {
+		if slices.Contains(framingHeaders, name) || signature.IsHeader(name) || (name == "Authorization" && address.URL.User != nil) {
 			return nil, fmt.Errorf("the %s header comes from --to or from the event; leave it out", name)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
@@ -45,12 +46,25 @@ an empty line and its body. Or give the headers and the body apart.`,
 	flags.StringVar(&capture.headersFile, "headers", "", "`file` of headers, one a line")
 	flags.StringArrayVarP(&capture.headers, "header", "H", nil, "one `\"Name: value\"` header; repeatable")
 	flags.StringVar(&capture.bodyFile, "body", "", "`file` of the body's exact bytes, or - for stdin")
-	endpointID := flags.String("endpoint-id", "", "the endpoint `id` that a whpk_ key needs")
+	endpointID := flags.String("endpoint-id", "", "the endpoint `id` that v2a signatures cover")
+	senderName := flags.String("sender", "", "the sender's `name` (default as the headers show; polar must be named)")
 	tolerance := flags.Duration("tolerance", signature.DefaultTolerance, "how far the timestamp may be from now")
 	anyTime := flags.Bool("ignore-timestamp", false, "check only the signature")
 	excludes(cmd, "ignore-timestamp", "tolerance")
 	return command(cmd, func(ctx context.Context, out *output, args []string) error {
-		secrets, err := ownSecrets(secretFile, *endpointID)
+		from, err := sender.Named(*senderName)
+		if err != nil {
+			return err
+		}
+		header, body, err := capture.read(ctx, args)
+		if err != nil {
+			return err
+		}
+		if *senderName == "" {
+			scheme, _ := signature.SchemeOf(header)
+			from = sender.Of(scheme)
+		}
+		secrets, err := ownSecrets(secretFile, signature.Format{Scheme: from.Scheme, EndpointID: *endpointID})
 		if err != nil {
 			return err
 		}
@@ -58,11 +72,7 @@ an empty line and its body. Or give the headers and the body apart.`,
 		if *endpointID != "" && !slices.ContainsFunc(secrets, isPublicKey) {
 			return errors.New("--endpoint-id has no effect without a whpk_ key; leave it out")
 		}
-		header, body, err := capture.read(ctx, args)
-		if err != nil {
-			return err
-		}
-		v := judge(secrets, header, body, *tolerance, *anyTime)
+		v := judge(from, secrets, header, body, *tolerance, *anyTime)
 		if v.Verified {
 			return out.either(v, "Verified: %s is signed by secret %s.", v.ID, strings.Join(v.SignedBy, " and "))
 		}
@@ -70,8 +80,8 @@ an empty line and its body. Or give the headers and the body apart.`,
 	})
 }
 
-func judge(secrets []signature.Secret, header http.Header, body []byte, tolerance time.Duration, anyTime bool) verdict {
-	stamp, err := signature.ReadStamp(header)
+func judge(from sender.Sender, secrets []signature.Secret, header http.Header, body []byte, tolerance time.Duration, anyTime bool) verdict {
+	stamp, err := signature.ReadStamp(from.Scheme, header)
 	if err != nil {
 		return verdict{Reason: err.Error()}
 	}
@@ -79,7 +89,7 @@ func judge(secrets []signature.Secret, header http.Header, body []byte, toleranc
 	if err != nil {
 		return verdict{ID: stamp.ID, Reason: diagnose(secrets, stamp, body, err)}
 	}
-	v := verdict{Verified: true, ID: stamp.ID, SignedBy: match.Fingerprints}
+	v := verdict{Verified: true, ID: from.ID(stamp, body), SignedBy: match.Fingerprints}
 	if err := stamp.CheckTime(time.Now(), tolerance); err != nil && !anyTime {
 		v.Verified, v.Reason = false, fmt.Sprintf("the signature is right, but %v (for an old capture, add --ignore-timestamp)", err)
 	}

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"errors"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -91,6 +92,19 @@ func validHost(u *url.URL) bool {
 func validPort(port string) bool {
 	number, err := strconv.ParseUint(port, 10, 16)
 	return port == "" || (err == nil && number > 0)
+}
+
+// isLocalName reports whether the host is below localhost. RFC 6761 makes that this machine, which many resolvers do not know.
+func (a Address) isLocalName() bool {
+	return strings.HasSuffix(strings.TrimSuffix(strings.ToLower(a.URL.Hostname()), "."), ".localhost")
+}
+
+// proxy goes by HTTP_PROXY, HTTPS_PROXY and NO_PROXY, which never apply to this machine.
+func (a Address) proxy(r *http.Request) (*url.URL, error) {
+	if a.isLocalName() {
+		return nil, nil
+	}
+	return http.ProxyFromEnvironment(r)
 }
 
 // String shows the address without its credentials or its query.

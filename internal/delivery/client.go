@@ -3,13 +3,15 @@ package delivery
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"io"
 	"net"
 	"net/http"
 	"time"
 )
 
-// Client is the [Sender] for an [Address]. It follows no redirect and uses no proxy.
+// Client is the [Sender] for an [Address]. It follows no redirect.
 type Client struct {
 	address   Address
 	asProxy   bool
@@ -22,9 +24,13 @@ type Client struct {
 func NewClient(address Address, connections int, asProxy bool) *Client {
 	dialer := &net.Dialer{Timeout: 5 * time.Second}
 	return &Client{address: address, asProxy: asProxy && address.URL.Scheme == "http", transport: &http.Transport{
+		Proxy: address.proxy,
 		DialContext: func(ctx context.Context, network, host string) (net.Conn, error) {
 			if address.Socket != "" {
 				network, host = "unix", address.Socket
+			} else if address.isLocalName() {
+				_, port, _ := net.SplitHostPort(host)
+				host = net.JoinHostPort("localhost", port)
 			}
 			return dialer.DialContext(ctx, network, host)
 		},
@@ -41,6 +47,11 @@ func NewClient(address Address, connections int, asProxy bool) *Client {
 // SetHeader has every request carry header, which [AddHeader] has built, in place
 // of any others of those names. It must be called before the first request.
 func (c *Client) SetHeader(header http.Header) { c.header = header }
+
+// Trust has the client take certificates that these authorities signed. It must be called before the first request.
+func (c *Client) Trust(authorities *x509.CertPool) {
+	c.transport.TLSClientConfig = &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS12}
+}
 
 // Send implements [Sender].
 func (c *Client) Send(r *http.Request, p *Parcel) Answer {
@@ -68,6 +79,10 @@ func (c *Client) aim(r *http.Request, p *Parcel) {
 		r.URL.RawQuery = to.RawQuery + "&" + r.URL.RawQuery
 	} else if to.RawQuery != "" {
 		r.URL.RawQuery = to.RawQuery
+	}
+	if proxy, _ := c.address.proxy(r); proxy != nil && to.Scheme == "http" {
+		// net/http would ask the proxy for r.Host. That may be the gateway's own site, whose "duplicate" would pass for the app's 2xx.
+		r.URL.Opaque = "//" + to.Host + cmp.Or(r.URL.EscapedPath(), "/")
 	}
 	if password, _ := to.User.Password(); to.User != nil {
 		r.SetBasicAuth(to.User.Username(), password)

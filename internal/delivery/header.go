@@ -9,13 +9,14 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
 var (
 	// headerName is narrower than HTTP's, to catch Caddy's -Name and +Name, and most misplaced secrets.
 	headerName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
 
-	gatewayHeader  = regexp.MustCompile(`^((Webhook|Svix)-(Id|Timestamp|Signature)|Bonafide-.*)$`)
 	framingHeaders = []string{
 		"Connection", "Content-Encoding", "Content-Length", "Expect", "Keep-Alive",
 		"Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
@@ -29,10 +30,22 @@ func CheckHeaderName(name string) error {
 	}
 	// CGI reads "_" in a name as "-".
 	canonical := http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
-	if gatewayHeader.MatchString(canonical) || slices.Contains(framingHeaders, canonical) {
+	if signature.IsHeader(canonical) || strings.HasPrefix(canonical, "Bonafide-") || slices.Contains(framingHeaders, canonical) {
 		return fmt.Errorf("header %s signs, frames or describes each delivery, so the gateway sets it; remove it", canonical)
 	}
 	return nil
+}
+
+// CheckKeptHeader refuses the name of a header that cannot be stored and sent on as the sender's.
+func CheckKeptHeader(name string) error {
+	canonical := http.CanonicalHeaderKey(name)
+	switch {
+	case !headerName.MatchString(name):
+		return errors.New("a header's name is letters, digits and hyphens, with no colon, comma or wildcard")
+	case canonical == "Host", strings.HasPrefix(canonical, "X-Forwarded-"):
+		return fmt.Errorf("header %s describes the way of each delivery, so the gateway sets it; remove it", canonical)
+	}
+	return CheckHeaderName(name)
 }
 
 // AddHeader adds a user's header to those for [Client.SetHeader]. Its errors do not quote the value.

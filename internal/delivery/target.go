@@ -17,6 +17,7 @@ import (
 const (
 	HeaderAttempt    = "Bonafide-Attempt"
 	HeaderReplay     = "Bonafide-Replay"
+	HeaderEndpoint   = "Bonafide-Endpoint"
 	HeaderSuperseded = "Bonafide-Superseded"
 )
 
@@ -27,6 +28,8 @@ type Parcel struct {
 	// Attempt is zero for a parcel that stands for the sender's own request.
 	Attempt            int
 	Replay, Superseded bool
+	// Backdated makes it stale, to see that an app refuses it.
+	Backdated time.Duration
 }
 
 // Sender carries a signed request to an app.
@@ -48,7 +51,7 @@ type Target struct {
 // Deliver signs a parcel for this moment, and sends it once.
 func (t *Target) Deliver(ctx context.Context, p *Parcel) Answer {
 	now := time.Now()
-	stamp, err := signature.Sign(t.Secrets(now), p.Message.Family, p.Key.ID, now, p.Message.Body)
+	stamp, err := signature.Sign(t.Secrets(now), p.Message.Scheme, p.Key.ID, now.Add(-p.Backdated), p.Message.Body)
 	if err != nil {
 		return Answer{Err: err}
 	}
@@ -68,13 +71,11 @@ func (t *Target) Request(ctx context.Context, p *Parcel) *http.Request {
 	}
 	r := &http.Request{
 		Method: http.MethodPost, Host: host, URL: &url.URL{RawPath: path, RawQuery: m.Query},
-		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: make(http.Header, 12),
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: m.Header(),
 	}
 	r.URL.Path, _ = url.PathUnescape(path) // it was escaped by a URL
-	for _, header := range m.Headers {
-		r.Header.Add(header.Name, header.Value)
-	}
 	if p.Attempt > 0 {
+		r.Header[HeaderEndpoint] = []string{p.Key.Endpoint}
 		r.Header[HeaderAttempt] = []string{strconv.Itoa(p.Attempt)}
 	}
 	if p.Replay {

@@ -45,10 +45,10 @@ func TestReadWithinCountsDecompressedBytes(t *testing.T) {
 	writer := gzip.NewWriter(&body)
 	_, _ = writer.Write([]byte(plain))
 	_ = writer.Close()
-	if facts, fits := ReadWithin(body.Bytes(), int64(len(plain))); !fits || facts.Type != "a.b" {
+	if facts, fits := BonaFide.ReadWithin(nil, body.Bytes(), int64(len(plain))); !fits || facts.Type != "a.b" {
 		t.Errorf("at the limit: got %+v, %v", facts, fits)
 	}
-	if _, fits := ReadWithin(body.Bytes(), int64(len(plain))-1); fits {
+	if _, fits := BonaFide.ReadWithin(nil, body.Bytes(), int64(len(plain))-1); fits {
 		t.Error("a byte over the limit fits")
 	}
 }

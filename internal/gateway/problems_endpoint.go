@@ -58,10 +58,16 @@ func (e *EndpointStatus) hasSecret() bool {
 }
 
 func (r rules) nothingVerifies(endpoint string, refusals monitor.Streak) {
-	why, remedy := "no signature matches a secret", "Copy the endpoint's secret from the sender again. This clears when a delivery verifies."
-	if refusals.Causes.Commonest() == string(monitor.Stale) {
-		why, remedy = "the timestamp is too far from this machine's clock", "Set the clock right. This clears when a delivery verifies."
+	why, remedy := "no signature matches a secret", "Copy the endpoint's secret from the sender again, or do as the refusal's reason says."
+	switch monitor.Outcome(refusals.Causes.Commonest()) {
+	case monitor.Stale:
+		why, remedy = "the timestamp is too far from this machine's clock", "Set the clock right."
+	case monitor.Malformed:
+		why, remedy = "the signature headers are missing or malformed", "Check that the sender signs, and that no proxy drops or changes headers."
+	case monitor.TooLarge:
+		why, remedy = "the bodies are too large", "Raise max_body."
 	}
+	remedy += " This clears when a delivery verifies."
 	r.add(during(refusals, problem.Problem{Kind: problem.NothingVerifies, Endpoint: endpoint}),
 		fmt.Sprintf("Endpoint %s has refused %s since %s, and verified none: %s.", endpoint, human.Count(refusals.Count, "request"), moment(refusals.Since.Time()), why), remedy)
 }
@@ -77,6 +83,7 @@ func (r rules) filter(endpoint string, filter ingress.Filter) {
 	switch {
 	case untyped.Count > 0:
 		p.Kind = problem.TypeUnreadable
+		remedy = "Say where the type is, with sender or fields. " + remedy
 		r.add(during(untyped, p), fmt.Sprintf("The filter of %s has ignored %s whose type cannot be read.", owner, human.Count(untyped.Count, "event")), remedy)
 	case unmatched.Count >= ignoredInARow && unmatched.EndedAt == 0:
 		p.Kind = problem.FilterMatchesNone

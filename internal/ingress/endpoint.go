@@ -10,6 +10,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
@@ -19,6 +20,7 @@ type Endpoint struct {
 	// Places say where it listens, for people.
 	Places []string
 
+	Sender     sender.Sender
 	Secrets    *signature.Keyring
 	AppSecrets []signature.Secret
 	Tolerance  time.Duration
@@ -32,6 +34,11 @@ type Endpoint struct {
 
 	listFilters sync.Once
 	filters     []Filter
+}
+
+// Facts reads those of a stored event.
+func (e *Endpoint) Facts(m *dedup.Message) event.Facts {
+	return e.Sender.Fields.Read(m.Header(), m.Body)
 }
 
 // PassThrough reports whether the sender gets the app's answer.

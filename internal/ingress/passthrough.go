@@ -66,7 +66,7 @@ func (x *Exchange) answerDuplicate(ctx context.Context, ledger *dedup.Ledger, a 
 	if err := ledger.CountDuplicate(ctx, a, claim); err != nil {
 		return err
 	}
-	x.answer(http.StatusOK, monitor.Duplicate, "")
+	x.acknowledge(http.StatusOK, monitor.Duplicate)
 	return nil
 }
 
@@ -82,9 +82,10 @@ func (x *Exchange) forward(ctx context.Context, stamp signature.Stamp, body []by
 			delete(r.Header, name)
 		}
 	}
+	r.Header[delivery.HeaderEndpoint] = []string{x.Endpoint.Name}
 	stamp.DropOthers(r.Header)
 	if len(x.Endpoint.AppSecrets) > 0 {
-		resigned, err := signature.Sign(x.Endpoint.AppSecrets, stamp.Family, stamp.ID, time.Now(), body)
+		resigned, err := signature.Sign(x.Endpoint.AppSecrets, stamp.Scheme, stamp.ID, time.Now(), body)
 		if err != nil {
 			return delivery.Answer{Err: err}
 		}

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
@@ -97,7 +96,7 @@ func (rc *Receiver) Serve(x *Exchange) {
 
 func (rc *Receiver) refuse(x *Exchange, at time.Time, r *refusal) {
 	switch {
-	case r.outcome == monitor.BadSignature || r.outcome == monitor.Stale:
+	case r.outcome == monitor.BadSignature, r.outcome == monitor.Stale, r.outcome == monitor.Malformed, r.outcome == monitor.TooLarge:
 		rc.monitor.Extend(monitor.Unverified, x.Endpoint.Name, string(r.outcome), "")
 	case r.outcome == monitor.Unavailable && !x.storeAway: // which is a problem of its own
 		rc.monitor.Extend(monitor.Unstored, x.Endpoint.Name, event.Clip(cmp.Or(r.cause, error(r)).Error(), 300), "")
@@ -141,6 +140,16 @@ func (x *Exchange) answer(status int, outcome monitor.Outcome, reason string) {
 	}
 }
 
+// acknowledge gives a 2xx of the gateway's own. Supabase takes one for a failure unless it is JSON.
+func (x *Exchange) acknowledge(status int, outcome monitor.Outcome) {
+	if x.Endpoint.Sender.Needs200 {
+		status = http.StatusOK
+	}
+	x.Writer.Header()["Content-Type"] = []string{"application/json"}
+	x.answer(status, outcome, "")
+	_, _ = io.WriteString(x.Writer, "{}") // a sender that has gone will retry
+}
+
 func (rc *Receiver) receive(x *Exchange, now time.Time) error {
 	endpoint, r := x.Endpoint, x.Request
 	if hasDotSegment(x.Original.Path) {
@@ -156,7 +165,7 @@ func (rc *Receiver) receive(x *Exchange, now time.Time) error {
 	if r.ContentLength > endpoint.MaxBody {
 		return bodyRefusal(errTooLarge, endpoint)
 	}
-	stamp, err := signature.ReadStamp(r.Header)
+	stamp, err := signature.ReadStamp(endpoint.Sender.Scheme, r.Header)
 	if err != nil {
 		return err
 	}
@@ -178,12 +187,16 @@ func (rc *Receiver) receive(x *Exchange, now time.Time) error {
 		return err
 	}
 
-	facts, fits := event.ReadWithin(body, endpoint.MaxBody)
+	if x.answerHandshake(body) {
+		return nil
+	}
+	facts, fits := endpoint.Sender.Fields.ReadWithin(r.Header, body, endpoint.MaxBody)
 	if !fits {
 		// Taken with its fields unread, it would slip past filters, the mode and erasure.
 		reason := fmt.Sprintf("the body is over %s once decompressed; check max_body", humanize.IBytes(uint64(endpoint.MaxBody)))
 		return &refusal{http.StatusRequestEntityTooLarge, monitor.TooLarge, reason, nil}
 	}
+	stamp.ID = endpoint.Sender.ID(stamp, body)
 	x.ID, x.Facts, x.Body = stamp.ID, facts, body
 	rc.monitor.End(monitor.Unverified, endpoint.Name)
 	ledger, done, err := x.Ledger(r.Context())
@@ -202,8 +215,9 @@ func (rc *Receiver) receive(x *Exchange, now time.Time) error {
 func (x *Exchange) message(stamp signature.Stamp, body []byte) dedup.Message {
 	r := x.Request
 	m := dedup.Message{
-		Family: stamp.Family, SignedAt: stamp.Unix, TLS: r.TLS != nil,
-		Host: r.Host, Path: x.Original.EscapedPath(), Query: x.Original.RawQuery, Headers: dedup.KeptHeaders(r.Header), Body: body,
+		Scheme: stamp.Scheme, SignedAt: stamp.Unix, TLS: r.TLS != nil,
+		Host: r.Host, Path: x.Original.EscapedPath(), Query: x.Original.RawQuery, Body: body,
+		Headers: dedup.HeaderLines(r.Header, x.Endpoint.Sender.KeptHeaders()),
 	}
 	if !x.Peer.Trusted {
 		return m
@@ -215,25 +229,6 @@ func (x *Exchange) message(stamp signature.Stamp, body []byte) dedup.Message {
 		m.Headers = append(m.Headers, dedup.Header{Name: "X-Forwarded-Host", Value: host})
 	}
 	return m
-}
-
-// answerChallenge answers a sender that asks whether this is its endpoint. A
-// request that is also signed goes on as a delivery, since a 2xx would say that it is stored.
-func (x *Exchange) answerChallenge(now time.Time) (answered bool, err error) {
-	challenge := x.Request.Header["Webhook-Challenge"]
-	if len(challenge) == 0 || challenge[0] == "" {
-		return false, nil
-	}
-	response, err := signature.AnswerChallenge(x.Endpoint.Secrets.InForce(now), challenge[0])
-	if err != nil {
-		return false, err
-	}
-	x.Writer.Header().Set(standardwebhooks.HeaderWebhookChallengeResponse, response)
-	if _, signed := signature.FamilyOf(x.Request.Header); signed {
-		return false, nil
-	}
-	x.answer(http.StatusNoContent, monitor.Challenge, "")
-	return true, nil
 }
 
 func bodyRefusal(err error, endpoint *Endpoint) error {
@@ -269,16 +264,16 @@ func (rc *Receiver) dispatch(x *Exchange, ledger *dedup.Ledger, stamp signature.
 	case err != nil:
 		return err
 	case verdict == dedup.Done:
-		x.answer(http.StatusOK, monitor.Duplicate, "")
+		x.acknowledge(http.StatusOK, monitor.Duplicate)
 	case !x.Endpoint.Mode.Admits(x.Facts.Mode):
 		reason := fmt.Sprintf("this endpoint takes %s events, and this is a %s one; check which API key created it", x.Endpoint.Mode, x.Facts.Mode)
 		return &refusal{http.StatusUnprocessableEntity, monitor.WrongMode, reason, nil}
 	case verdict == dedup.Filtered:
-		x.answer(http.StatusAccepted, monitor.Ignored, "")
+		x.acknowledge(http.StatusAccepted, monitor.Ignored)
 	case verdict == dedup.Waiting:
-		x.answer(http.StatusAccepted, monitor.Duplicate, "")
+		x.acknowledge(http.StatusAccepted, monitor.Duplicate)
 	default:
-		x.answer(http.StatusAccepted, monitor.Accepted, "")
+		x.acknowledge(http.StatusAccepted, monitor.Accepted)
 	}
 	return nil
 }

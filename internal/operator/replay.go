@@ -246,7 +246,7 @@ func (r Replay) route(ctx context.Context, config *gateway.Config, ledger *dedup
 			return dedup.Routing{}, new(replay.Unsendable(e.ID, e.Endpoint, e.Type, opened.Event.Payload.String())), nil
 		}
 		message = opened.Message
-		facts = event.Read(message.Body)
+		facts = endpoint.Facts(message)
 	}
 	if !endpoint.Mode.Admits(facts.Mode) {
 		return skip(fmt.Sprintf("it is a %s event, and its endpoint takes %s ones; use --to URL", facts.Mode, endpoint.Mode))

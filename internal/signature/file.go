@@ -96,7 +96,7 @@ func ReadLines(path string) ([]string, error) {
 }
 
 // ReadFile returns the good secrets of a file, and an error that names each bad line.
-func ReadFile(path, endpointID string) ([]Secret, error) {
+func ReadFile(path string, format Format) ([]Secret, error) {
 	lines, err := ReadLines(path)
 	if err != nil {
 		return nil, fmt.Errorf("secret file: %w", err)
@@ -112,7 +112,7 @@ func ReadFile(path, endpointID string) ([]Secret, error) {
 		}
 		var secret Secret
 		if err == nil {
-			secret, err = Parse(line.Secret, endpointID)
+			secret, err = format.Parse(line.Secret)
 		}
 		if err != nil {
 			problems = append(problems, fmt.Errorf("secret file %s: line %d %w", path, i+1, err))

@@ -56,12 +56,12 @@ func checkNotAName(text string) error {
 func checkRandom(text string) error {
 	encoded, prefixed := strings.CutPrefix(strings.TrimRight(text, "="), SecretPrefix)
 	madeUp := stockText.MatchString(encoded)
-	if !prefixed {
+	if !prefixed || strings.ContainsAny(encoded, "-_") { // which base64url has, and so do words
 		distinct := slices.Compact(slices.Sorted(slices.Values([]byte(encoded))))
 		madeUp = readsAsWords(encoded) || keyboardRun.MatchString(encoded) || len(distinct) < 5
 	}
 	if madeUp {
-		return errors.New("is words or a pattern, which anyone could guess; copy the sender's secret from Settings › Webhooks, " +
+		return errors.New("is words or a pattern, which anyone could guess; copy the sender's secret from its settings, " +
 			`or make one for the app with: echo "whsec_$(openssl rand -base64 32)"`)
 	}
 	return nil

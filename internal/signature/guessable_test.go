@@ -28,7 +28,7 @@ func TestGuessableTextIsNoSecret(t *testing.T) {
 		},
 	} {
 		for _, text := range texts {
-			_, err := Parse(text, "")
+			_, err := (Format{}).Parse(text)
 			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), text) {
 				t.Errorf("%s: want an error with %q and without the value, got %v", text, want, err)
 			}
@@ -47,7 +47,7 @@ func TestRandomSecretsLoad(t *testing.T) {
 			texts = append(texts, base32.StdEncoding.EncodeToString(key[:20]))
 		}
 		for _, text := range texts {
-			if _, err := Parse(text, ""); err != nil {
+			if _, err := (Format{}).Parse(text); err != nil {
 				t.Errorf("%s %v", text, err)
 			}
 		}

@@ -1,6 +1,7 @@
 package signature
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -43,53 +44,29 @@ func refuse(cause Cause, format string, args ...any) error {
 	return &Refusal{Cause: cause, Reason: fmt.Sprintf(format, args...)}
 }
 
-// Family is a naming of the three signature headers.
-type Family uint8
-
-// Stores hold these values.
-const (
-	Standard Family = iota // webhook-*
-	Svix                   // svix-*
-)
-
-var headerNames = [...][3]string{
-	Standard: {"Webhook-Id", "Webhook-Timestamp", "Webhook-Signature"},
-	Svix:     {"Svix-Id", "Svix-Timestamp", "Svix-Signature"},
-}
-
-// Names returns the family's id, timestamp and signature header names.
-func (f Family) Names() (id, timestamp, signature string) {
-	names := headerNames[f]
-	return names[0], names[1], names[2]
-}
-
-// FamilyOf returns the family of the signature headers in h, and whether there
-// are any. The standard names win when both are present.
-func FamilyOf(h http.Header) (Family, bool) {
-	for family, names := range headerNames {
-		if slices.ContainsFunc(names[:], func(name string) bool { return len(h[name]) > 0 }) {
-			return Family(family), true
-		}
-	}
-	return Standard, false
-}
-
 // Stamp is the well-formed signature headers of a request, not yet verified.
 type Stamp struct {
-	Family     Family
-	ID         string
-	Unix       int64
+	Scheme Scheme
+	// ID is empty if the scheme has it in the body, and Unix zero if it signs no time.
+	ID   string
+	Unix int64
+	// Signatures is the signature header.
 	Signatures string
 }
 
 // ReadStamp parses the signature headers, strictly: the library alone would
 // take a repeated header, a "+0" before the timestamp, or a dot in the id, which
-// lets one signature stand for another split of id and body.
-func ReadStamp(h http.Header) (Stamp, error) {
-	family, _ := FamilyOf(h)
+// lets one signature stand for another split of id and body. Standard takes Svix too.
+func ReadStamp(scheme Scheme, h http.Header) (Stamp, error) {
+	scheme, err := presentScheme(scheme, h)
+	if err != nil {
+		return Stamp{}, err
+	}
+	row := scheme.row()
 	var values [3]string
-	for i, name := range headerNames[family] {
+	for i, name := range row.headers() {
 		switch lines := h[name]; {
+		case name == "":
 		case len(lines) > 1:
 			return Stamp{}, refuse(Malformed, "the %s header is repeated; check for a proxy that adds it", strings.ToLower(name))
 		case len(lines) == 0 || lines[0] == "":
@@ -98,19 +75,79 @@ func ReadStamp(h http.Header) (Stamp, error) {
 			values[i] = lines[0]
 		}
 	}
-	stamp := Stamp{Family: family, ID: values[0], Signatures: values[2]}
-	if err := CheckID(stamp.ID); err != nil {
+	stamp := Stamp{Scheme: scheme, ID: values[0], Signatures: values[2]}
+	if row.id != "" {
+		err = CheckID(stamp.ID)
+	}
+	err = cmp.Or(err, stamp.checkSignatures())
+	if err == nil && scheme.SignsTime() {
+		stamp.Unix, err = stamp.parseTime(values[1])
+	}
+	if err != nil {
 		return Stamp{}, err
 	}
-	unix, err := strconv.ParseUint(values[1], 10, 63)
-	if err != nil || (values[1][0] == '0' && len(values[1]) > 1) {
-		return Stamp{}, refuse(Malformed, "the timestamp header is not a whole number of Unix seconds")
-	}
-	stamp.Unix = int64(unix)
-	if len(stamp.Signatures) > maxSignatureBytes || !strings.Contains(stamp.Signatures, ",") {
-		return Stamp{}, refuse(Malformed, `the signature header is not a list of "v1,<base64>" of at most 16 KiB`)
-	}
 	return stamp, nil
+}
+
+// presentScheme refuses a request that only another scheme signs. That counts as a
+// mismatch, since it is likely to be genuine and someone must hear of it.
+func presentScheme(wanted Scheme, h http.Header) (Scheme, error) {
+	if wanted.isIn(h) {
+		return wanted, nil
+	}
+	present, signed := SchemeOf(h)
+	switch {
+	case !signed:
+		return wanted, nil
+	case present == Svix && wanted == Standard:
+		return Svix, nil
+	case present == Svix:
+		present = Standard
+	}
+	return wanted, refuse(Mismatch, "the request is signed in the %s scheme, and this endpoint takes %s; for those requests, set: sender %[1]s", present, wanted)
+}
+
+func (s Stamp) checkSignatures() error {
+	layout := s.Scheme.row().hmac
+	switch {
+	case layout == nil && (len(s.Signatures) > maxSignatureBytes || !strings.Contains(s.Signatures, ",")):
+		return refuse(Malformed, `the signature header is not a list of "v1,<base64>" of at most 16 KiB`)
+	case layout != nil && (len(s.Signatures) > maxSignatureBytes || len(s.labelled(layout.label)) == 0):
+		return refuse(Malformed, `the signature header does not have "%s<signature>", or is over 16 KiB`, layout.label)
+	}
+	return nil
+}
+
+// parseTime reads the timestamp header, or the time that is among the signatures.
+func (s Stamp) parseTime(text string) (int64, error) {
+	if layout := s.Scheme.row().hmac; layout != nil && layout.timeLabel != "" {
+		text = strings.Join(s.labelled(layout.timeLabel), ",") // two of them are no number
+	}
+	unix, err := strconv.ParseUint(text, 10, 63)
+	if err != nil || (text[0] == '0' && len(text) > 1) {
+		return 0, refuse(Malformed, "the timestamp header is not a whole number of Unix seconds")
+	}
+	return int64(unix), nil
+}
+
+// spaced returns the signatures as the specification lists them. Supabase puts ", " between them.
+func (s Stamp) spaced() string { return strings.ReplaceAll(s.Signatures, ", ", " ") }
+
+// labelled returns what follows label in each item of the signature header that has it.
+func (s Stamp) labelled(label string) (values []string) {
+	items := []string{s.Signatures}
+	switch layout := s.Scheme.row().hmac; {
+	case layout == nil:
+		items = strings.Fields(s.spaced())
+	case layout.separator != "":
+		items = strings.Split(s.Signatures, layout.separator)
+	}
+	for _, item := range items {
+		if value, found := strings.CutPrefix(item, label); found {
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
 // CheckID refuses an id that cannot be signed without ambiguity.
@@ -130,7 +167,7 @@ func CheckID(id string) error {
 func (s Stamp) CheckTime(now time.Time, tolerance time.Duration) error {
 	skew, limit := s.Unix-now.Unix(), int64(tolerance/time.Second)
 	switch {
-	case -limit <= skew && skew <= limit:
+	case !s.Scheme.SignsTime(), -limit <= skew && skew <= limit:
 		return nil
 	case s.Unix/1000 > now.Unix()/2 && s.Unix/1000 < now.Unix()*2:
 		return refuse(Stale, "the timestamp is in milliseconds; send Unix seconds")
@@ -141,12 +178,13 @@ func (s Stamp) CheckTime(now time.Time, tolerance time.Duration) error {
 	}
 }
 
-// DropOthers removes the headers of other families unless they repeat the
+// DropOthers removes webhook-* and svix-* headers unless they repeat the
 // stamp's own: an app might believe an id that was never verified.
 func (s Stamp) DropOthers(h http.Header) {
-	for _, names := range headerNames {
-		for i, name := range names {
-			if !slices.Equal(h[name], h[headerNames[s.Family][i]]) {
+	own := s.Scheme.row().headers()
+	for _, other := range [...]Scheme{Standard, Svix} {
+		for i, name := range other.row().headers() {
+			if !slices.Equal(h[name], h[own[i]]) {
 				delete(h, name)
 			}
 		}
@@ -156,8 +194,10 @@ func (s Stamp) DropOthers(h http.Header) {
 // Write sets the stamp's headers in h, and removes those that would contradict them.
 func (s Stamp) Write(h http.Header) {
 	values := []string{s.ID, strconv.FormatInt(s.Unix, 10), s.Signatures}
-	for i, name := range headerNames[s.Family] {
-		h[name] = values[i : i+1 : i+1]
+	for i, name := range s.Scheme.row().headers() {
+		if name != "" {
+			h[name] = values[i : i+1 : i+1]
+		}
 	}
 	s.DropOthers(h)
 }

@@ -21,10 +21,10 @@ const (
 // Keyring is the secrets of one endpoint: fixed ones, and those of a file that
 // may change at any time.
 type Keyring struct {
-	fixed      []Secret
-	file       string
-	endpointID string
-	log        *slog.Logger
+	fixed  []Secret
+	file   string
+	format Format
+	log    *slog.Logger
 
 	mu      sync.Mutex
 	all     []Secret
@@ -34,13 +34,13 @@ type Keyring struct {
 
 // NewKeyring fails if the file, when one is named, is unreadable or has a bad
 // line, or if there is no secret at all. Later problems are logged instead.
-func NewKeyring(fixed []Secret, file, endpointID string, log *slog.Logger) (*Keyring, error) {
-	k := &Keyring{fixed: fixed, file: file, endpointID: endpointID, log: log}
+func NewKeyring(fixed []Secret, file string, format Format, log *slog.Logger) (*Keyring, error) {
+	k := &Keyring{fixed: fixed, file: file, format: format, log: log}
 	if err := k.read(); err != nil {
 		return nil, err
 	}
 	if len(k.all) == 0 {
-		return nil, fmt.Errorf("secret file %s holds no secret; put the whsec_ secret from Settings › Webhooks on a line of it", file)
+		return nil, fmt.Errorf("secret file %s holds no secret; put the sender's secret on a line of it", file)
 	}
 	return k, nil
 }
@@ -48,7 +48,7 @@ func NewKeyring(fixed []Secret, file, endpointID string, log *slog.Logger) (*Key
 func (k *Keyring) read() (err error) {
 	var fromFile []Secret
 	if k.file != "" {
-		fromFile, err = ReadFile(k.file, k.endpointID)
+		fromFile, err = ReadFile(k.file, k.format)
 	}
 	k.all, k.readAt = nil, time.Now()
 	for _, secret := range slices.Concat(k.fixed, fromFile) {

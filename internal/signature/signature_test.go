@@ -30,7 +30,7 @@ func key(name string) []byte {
 func text(name string) string { return "whsec_" + base64.StdEncoding.EncodeToString(key(name)) }
 
 func secret(name string) Secret {
-	s, _ := Parse(text(name), "")
+	s, _ := (Format{}).Parse(text(name))
 	return s
 }
 
@@ -47,16 +47,16 @@ func TestSecretsAsPeoplePasteThem(t *testing.T) {
 		" " + clean + "\r\n", `"` + clean + `"`, "'" + clean + "'", "\ufeff" + clean, "“" + clean + "”\u00a0",
 		strings.TrimRight(clean, "="), strings.TrimPrefix(clean, "whsec_"),
 	} {
-		if got, err := Parse(variant, ""); err != nil || got.Fingerprint != secret("a").Fingerprint {
+		if got, err := (Format{}).Parse(variant); err != nil || got.Fingerprint != secret("a").Fingerprint {
 			t.Errorf("%q: %v", variant, err)
 		}
 	}
 	unpadded := strings.TrimRight(strings.TrimPrefix(clean, "whsec_"), "=")
 	for bad, want := range map[string]string{
-		`""`: "is empty", "changeme": "6 bytes", "whsec_QQ==": "1 bytes", "whsec_not-base64-at-all-not-at-all": "not base64",
-		unpadded + "\n" + unpadded: "not base64", "whsk_" + unpadded: "private key", "whpk_" + unpadded: "endpoint_id",
+		`""`: "is empty", "changeme": "6 bytes", "whsec_QQ==": "1 bytes", "whsec_not-base64-at-all-not-at-all": "guess", "whsec_*" + unpadded: "not base64",
+		unpadded + "\n" + unpadded: "not base64", "whsk_" + unpadded: "private key", "whpk_" + unpadded[:24]: "32-byte", "polar_whs_" + unpadded: "sender polar",
 	} {
-		if _, err := Parse(bad, ""); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), bad) {
+		if _, err := (Format{}).Parse(bad); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), bad) {
 			t.Errorf("%q: want an error with %q and without the value, got %v", bad, want, err)
 		}
 	}
@@ -88,11 +88,11 @@ func TestHeadersThatTheLibraryWouldTake(t *testing.T) {
 	} {
 		h := http.Header{}
 		Stamp{ID: "evt_1", Unix: 1_800_000_000, Signatures: "v1,x"}.Write(h)
-		if _, err := ReadStamp(h); err != nil {
+		if _, err := ReadStamp(Standard, h); err != nil {
 			t.Fatal(err)
 		}
 		spoil(h)
-		_, err := ReadStamp(h)
+		_, err := ReadStamp(Standard, h)
 		if refusal, ok := errors.AsType[*Refusal](err); !ok || refusal.Cause != Malformed {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -150,7 +150,7 @@ func TestSecretFileAsPeopleSaveIt(t *testing.T) {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		secrets, err := ReadFile(path, "")
+		secrets, err := ReadFile(path, Format{})
 		if err != nil || len(secrets) != 2 || secrets[0].Fingerprint != secret("a").Fingerprint || secrets[1].Until.Day() != 31 {
 			t.Errorf("%q gave %+v, %v", content, secrets, err)
 		}
@@ -171,7 +171,7 @@ func TestKeyringFollowsItsFile(t *testing.T) {
 		}
 		must(write("secrets", text("a")))
 		var log strings.Builder
-		keyring, err := NewKeyring(nil, path, "", slog.New(slog.NewTextHandler(&log, nil)))
+		keyring, err := NewKeyring(nil, path, Format{}, slog.New(slog.NewTextHandler(&log, nil)))
 		must(err)
 		expect := func(step, want string) {
 			time.Sleep(time.Second)
@@ -205,7 +205,7 @@ func FuzzHeaders(f *testing.F) {
 	f.Add("evt_1", "1800000000", sign("a", "evt_1", "1800000000", []byte("{}")), []byte("{}"))
 	f.Add("evt.1", "+01", "v1, v1,", []byte{})
 	f.Fuzz(func(t *testing.T, id, timestamp, signatures string, body []byte) {
-		stamp, err := ReadStamp(http.Header{"Webhook-Id": {id}, "Webhook-Timestamp": {timestamp}, "Webhook-Signature": {signatures}})
+		stamp, err := ReadStamp(Standard, http.Header{"Webhook-Id": {id}, "Webhook-Timestamp": {timestamp}, "Webhook-Signature": {signatures}})
 		if err != nil {
 			return
 		}
@@ -213,7 +213,7 @@ func FuzzHeaders(f *testing.F) {
 			t.Fatalf("took an ambiguous stamp: %q %q", id, timestamp)
 		}
 		_, err = Verify([]Secret{secret("a")}, stamp, body)
-		if genuine := slices.Contains(strings.Split(signatures, " "), sign("a", id, timestamp, body)); genuine != (err == nil) {
+		if genuine := slices.Contains(strings.Split(strings.ReplaceAll(signatures, ", ", " "), " "), sign("a", id, timestamp, body)); genuine != (err == nil) {
 			t.Fatalf("genuine: %v, but got %v", genuine, err)
 		}
 	})
@@ -227,12 +227,12 @@ func FuzzSecretLine(f *testing.F) {
 		if err != nil {
 			return
 		}
-		parsed, err := Parse(line.Secret, "ep")
+		parsed, err := (Format{EndpointID: "ep"}).Parse(line.Secret)
 		if err != nil || line.Until.UTC().Year() > 9999 || line.Until.UTC().Year() < 1 {
 			return
 		}
 		again, err := ParseLine(line.String())
-		if reparsed, _ := Parse(again.Secret, "ep"); err != nil || reparsed.Fingerprint != parsed.Fingerprint || again.Until.Unix() != line.Until.Unix() {
+		if reparsed, _ := (Format{EndpointID: "ep"}).Parse(again.Secret); err != nil || reparsed.Fingerprint != parsed.Fingerprint || again.Until.Unix() != line.Until.Unix() {
 			t.Fatalf("%q does not survive being saved again: %+v, %v", input, again, err)
 		}
 	})

@@ -2,10 +2,13 @@ package signature
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
 
 // The library copies a body about three times for each secret, so only a few
@@ -35,70 +38,119 @@ func Verify(secrets []Secret, stamp Stamp, body []byte) (Match, error) {
 		return Match{}, ErrNoSecret
 	}
 	defer takeTurn(body)()
-	headers := make(http.Header, 3)
-	stamp.Family = Standard
-	stamp.Write(headers)
 	var (
-		match   Match
-		version string
+		match Match
+		label string
 	)
 	for _, secret := range secrets {
-		if secret.verifier.VerifyIgnoringTimestamp(body, headers) == nil {
+		if secret.verifies(stamp, body) {
 			match.Fingerprints = append(match.Fingerprints, secret.Fingerprint)
-			version = secret.version()
+			label = secret.label(stamp.Scheme)
 		}
 	}
 	if len(match.Fingerprints) == 0 {
-		return Match{}, refuse(Mismatch, "no signature matches; check that the secret is this endpoint's, and that nothing changes the body on its way")
+		return Match{}, refuse(Mismatch, "no signature matches; %s", advise(secrets, stamp, body))
 	}
-	if strings.Contains(stamp.Signatures, " ") {
-		match.UnknownSignature = countSignatures(stamp.Signatures, version) > len(match.Fingerprints)
-	}
+	signatures := stamp.labelled(label)
+	slices.Sort(signatures)
+	match.UnknownSignature = len(slices.Compact(signatures)) > len(match.Fingerprints)
 	return match, nil
 }
 
 // ErrNoSecret is the refusal when every secret has expired or been removed.
 var ErrNoSecret = refuse(NoSecret, "no secret is in force; check the secret file and its until times")
 
-func (s Secret) version() string {
-	if s.CanSign() {
+func (s Secret) verifies(stamp Stamp, body []byte) bool {
+	if layout := stamp.Scheme.row().hmac; layout != nil {
+		return s.CanSign() && layout.verifies(s, stamp, body)
+	}
+	if s.v1a != nil {
+		return verifiesV1a(s.v1a, stamp, body)
+	}
+	headers := make(http.Header, 3)
+	Stamp{ID: stamp.ID, Unix: stamp.Unix, Signatures: stamp.spaced()}.Write(headers)
+	if s.v2a != nil {
+		return s.v2a.VerifyIgnoringTimestamp(body, headers) == nil
+	}
+	return slices.ContainsFunc(s.webhooks(stamp.Scheme), func(w *standardwebhooks.Webhook) bool { return w.VerifyIgnoringTimestamp(body, headers) == nil })
+}
+
+// label starts the signatures that a secret makes.
+func (s Secret) label(scheme Scheme) string {
+	switch {
+	case !scheme.IsStandard():
+		return scheme.row().hmac.label
+	case s.v1a != nil:
+		return "v1a,"
+	case s.v2a != nil:
+		return "v2a,"
+	default:
 		return "v1,"
 	}
-	return "v2a,"
 }
 
-func countSignatures(header, version string) int {
-	signatures := slices.DeleteFunc(strings.Fields(header), func(s string) bool { return !strings.HasPrefix(s, version) })
-	slices.Sort(signatures)
-	return len(slices.Compact(signatures))
+// advise names the option that would explain a mismatch.
+func advise(secrets []Secret, stamp Stamp, body []byte) string {
+	for _, secret := range secrets {
+		switch {
+		case secret.v1a != nil && len(stamp.labelled("v2a,")) > 0:
+			return "v2a signatures cover the sender's id for this endpoint, so set endpoint_id"
+		case secret.v2a != nil && len(stamp.labelled("v1a,")) > 0:
+			return "v1a signatures cover no endpoint, so leave out endpoint_id"
+		case stamp.Scheme == Standard && secret.CanSign() && secret.verifiesVerbatim(stamp, body):
+			return "it was signed with the secret's text as the key, so set: sender polar"
+		}
+	}
+	return "check that the secret is this endpoint's, and that nothing changes the body on its way"
 }
 
-// Sign returns a stamp for now, with one signature for each secret that can sign.
-func Sign(secrets []Secret, family Family, id string, now time.Time, body []byte) (Stamp, error) {
+func (s Secret) verifiesVerbatim(stamp Stamp, body []byte) bool {
+	s.decoded, stamp.Scheme = nil, Polar
+	return s.verifies(stamp, body)
+}
+
+// Sign returns a stamp for now. It has a signature for each secret that can sign or, if
+// the scheme's SDKs would try only one, for the first secret that has no end.
+func Sign(secrets []Secret, scheme Scheme, id string, now time.Time, body []byte) (Stamp, error) {
+	secrets = slices.DeleteFunc(slices.Clone(secrets), func(s Secret) bool { return !s.CanSign() })
+	if len(secrets) == 0 {
+		return Stamp{}, errors.New("no secret in force can sign for the app; set app_secret, or check the secret file")
+	}
+	stamp := Stamp{Scheme: scheme, ID: id, Unix: now.Unix()}
+	if layout := scheme.row().hmac; layout != nil {
+		stamp.Signatures = layout.header(secrets, stamp.Unix, body)
+		return stamp, nil
+	}
 	defer takeTurn(body)()
 	var signatures []string
 	for _, secret := range secrets {
-		if !secret.CanSign() {
-			continue
+		for _, webhook := range secret.webhooks(scheme) {
+			signature, err := webhook.Sign(id, now, body)
+			if err != nil {
+				return Stamp{}, err
+			}
+			signatures = append(signatures, signature)
 		}
-		signature, err := secret.signer.Sign(id, now, body)
-		if err != nil {
-			return Stamp{}, err
-		}
-		signatures = append(signatures, signature)
 	}
 	if len(signatures) == 0 {
-		return Stamp{}, errors.New("no secret in force can sign for the app; set app_secret, or check the secret file")
+		return Stamp{}, fmt.Errorf("the event is signed as Standard Webhooks, and the secret %w", secrets[0].undecodable)
 	}
-	return Stamp{Family: family, ID: id, Unix: now.Unix(), Signatures: strings.Join(signatures, " ")}, nil
+	stamp.Signatures = strings.Join(signatures, " ")
+	return stamp, nil
 }
 
-// AnswerChallenge returns the response to a sender's endpoint-verification
-// challenge, under the first secret that has no end, or else the first.
+// AnswerChallenge returns the response to a sender's endpoint-verification challenge,
+// under the first secret that has no end, or else the first. It is "" if that secret has none.
 func AnswerChallenge(secrets []Secret, challenge string) (string, error) {
 	if len(secrets) == 0 {
 		return "", ErrNoSecret
 	}
-	newest := max(0, slices.IndexFunc(secrets, func(s Secret) bool { return s.Until.IsZero() }))
-	return secrets[newest].verifier.EndpointVerificationResponse(challenge), nil
+	switch secret := preferred(secrets); {
+	case secret.v2a != nil:
+		return secret.v2a.EndpointVerificationResponse(challenge), nil
+	case secret.decoded != nil:
+		return secret.decoded.EndpointVerificationResponse(challenge), nil
+	default:
+		return "", nil
+	}
 }

@@ -7,17 +7,23 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
 // Event is a made-up event.
 type Event struct {
 	ID, Type, Envelope string
 	Body               []byte
+	// These are zero for an event of Bona Fide's.
+	Scheme signature.Scheme
+	Path   string
+	Header http.Header
 }
 
 var (

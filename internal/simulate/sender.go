@@ -1,14 +1,18 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
@@ -25,12 +29,31 @@ var retryDelays = []time.Duration{
 	5 * time.Second, 5 * time.Minute, 30 * time.Minute, 2 * time.Hour, 5 * time.Hour, 10 * time.Hour, 14 * time.Hour, 20 * time.Hour, 24 * time.Hour,
 }
 
-// Send sends an event once, as Bona Fide would.
+// Send sends an event once, as its sender would.
 func Send(ctx context.Context, target *delivery.Target, e Event) delivery.Answer {
-	return target.Deliver(ctx, &delivery.Parcel{Key: dedup.Key{ID: e.ID}, Message: &dedup.Message{
-		Path: Path, Body: e.Body,
-		Headers: []dedup.Header{{Name: "Content-Type", Value: "application/json"}, {Name: "User-Agent", Value: "BonaFide-Webhooks/1"}},
-	}})
+	return target.Deliver(ctx, e.parcel())
+}
+
+func (e Event) parcel() *delivery.Parcel {
+	header := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"BonaFide-Webhooks/1"}}
+	maps.Copy(header, e.Header)
+	return &delivery.Parcel{Key: dedup.Key{ID: e.ID}, Message: &dedup.Message{
+		Scheme: e.Scheme, Path: cmp.Or(e.Path, Path), Body: e.Body, Headers: dedup.HeaderLines(header, slices.Sorted(maps.Keys(header))),
+	}}
+}
+
+// SendForged sends an event under a secret that nobody has.
+func SendForged(ctx context.Context, target delivery.Target, e Event) delivery.Answer {
+	_, stranger := signature.Generate()
+	target.Secrets = func(time.Time) []signature.Secret { return []signature.Secret{stranger} }
+	return Send(ctx, &target, e)
+}
+
+// SendStale sends an event as it was signed a day ago.
+func SendStale(ctx context.Context, target delivery.Target, e Event) delivery.Answer {
+	parcel := e.parcel()
+	parcel.Backdated = 24 * time.Hour
+	return target.Deliver(ctx, parcel)
 }
 
 // Try is one attempt of a [Sender].

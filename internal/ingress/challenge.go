@@ -1,0 +1,43 @@
+package ingress
+
+import (
+	"io"
+	"net/http"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
+)
+
+// answerChallenge answers a sender that asks whether this is its endpoint. A
+// request that is also signed goes on as a delivery, since a 2xx would say that it is stored.
+func (x *Exchange) answerChallenge(now time.Time) (answered bool, err error) {
+	challenge := x.Request.Header["Webhook-Challenge"]
+	if len(challenge) == 0 || challenge[0] == "" || !x.Endpoint.Sender.Scheme.IsStandard() {
+		return false, nil
+	}
+	response, err := signature.AnswerChallenge(x.Endpoint.Secrets.InForce(now), challenge[0])
+	if err != nil || response == "" {
+		return false, err
+	}
+	x.Writer.Header().Set(standardwebhooks.HeaderWebhookChallengeResponse, response)
+	if _, signed := signature.SchemeOf(x.Request.Header); signed {
+		return false, nil
+	}
+	x.answer(http.StatusNoContent, monitor.Challenge, "")
+	return true, nil
+}
+
+// answerHandshake answers the same question from a sender that asks it in a signed body.
+func (x *Exchange) answerHandshake(verified []byte) (answered bool) {
+	challenge, asked := x.Endpoint.Sender.Handshake(verified)
+	if !asked {
+		return false
+	}
+	x.Writer.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	x.answer(http.StatusOK, monitor.Challenge, "")
+	_, _ = io.WriteString(x.Writer, challenge) // a sender that has gone will ask again
+	return true
+}

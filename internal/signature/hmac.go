@@ -1,0 +1,51 @@
+package signature
+
+import (
+	"crypto/hmac"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// hmacLayout describes a provider's own scheme. Each is HMAC-SHA256, keyed with the text of the secret.
+type hmacLayout struct {
+	// beforeBody is the format of what is signed ahead of the body, with the timestamp. If it is empty, no time is signed.
+	beforeBody string
+	// separator is empty if the header is one signature, and not a list.
+	separator string
+	// timeLabel starts the list's timestamp, and label each signature.
+	timeLabel, label string
+	encode           func([]byte) string
+	// several is true if the provider's SDKs try every signature of a list.
+	several bool
+}
+
+func (l *hmacLayout) signature(secret Secret, unix int64, body []byte) string {
+	mac := secret.newMAC()
+	if l.beforeBody != "" {
+		fmt.Fprintf(mac, l.beforeBody, unix)
+	}
+	mac.Write(body)
+	return l.encode(mac.Sum(nil))
+}
+
+func (l *hmacLayout) verifies(secret Secret, stamp Stamp, body []byte) bool {
+	want := []byte(l.signature(secret, stamp.Unix, body))
+	return slices.ContainsFunc(stamp.labelled(l.label), func(got string) bool { return hmac.Equal([]byte(got), want) })
+}
+
+// header returns the signature header.
+func (l *hmacLayout) header(secrets []Secret, unix int64, body []byte) string {
+	if !l.several {
+		secrets = []Secret{preferred(secrets)}
+	}
+	var items []string
+	if l.timeLabel != "" {
+		items = append(items, l.timeLabel+strconv.FormatInt(unix, 10))
+	}
+	for _, secret := range secrets {
+		items = append(items, l.label+l.signature(secret, unix, body))
+	}
+	return strings.Join(items, l.separator)
+}
