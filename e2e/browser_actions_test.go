@@ -76,6 +76,14 @@ func TestBrowserMendsFailures(t *testing.T) {
 		equal(t, "what the app took", len(a.taken()), 4)
 		equal(t, "requests to the destination that had them", len(crm.seen("")), 6)
 
+		// An older event comes into the selection while the preview is read.
+		v.open("events?state=discarded")
+		v.follow("#erase-all")
+		v.see("Erase 1 event?")
+		n.cli("discard --state failed")
+		v.follow("#confirm")
+		v.see("nothing was erased")
+
 		v.open("events")
 		v.filter("contains", "CUSTOMER-OF-ENV_INVALID1")
 		v.follow("#erase-all")

@@ -34,8 +34,8 @@ func (v *visit) selected(others ...string) (replay.Selection, error) {
 }
 
 // confirmed reads the selection of an action that cannot be undone, and so must come from its preview.
-func (v *visit) confirmed(kind operator.Kind) (replay.Selection, error) {
-	s, err := v.selected()
+func (v *visit) confirmed(kind operator.Kind, others ...string) (replay.Selection, error) {
+	s, err := v.selected(others...)
 	if err == nil && s.Before == 0 {
 		err = badInput(errors.New("this must be confirmed on its preview"))
 	}
@@ -114,11 +114,11 @@ func (v *visit) discard() error {
 }
 
 func (v *visit) erase() error {
-	s, err := v.confirmed(operator.Erased)
+	s, err := v.confirmed(operator.Erased, "digest")
 	if err != nil {
 		return err
 	}
-	receipt, err := v.operator.Erase(v.lasting(), []replay.Selection{s})
+	receipt, err := v.operator.EraseAsPreviewed(v.lasting(), []replay.Selection{s}, v.r.Form.Get("digest"))
 	if err != nil {
 		return err
 	}

@@ -132,8 +132,9 @@ func (v *visit) fill(l *listing, s replay.Selection) (err error) {
 	} else {
 		err = v.fillPage(l, s)
 	}
+	laterPage := l.Self.Form.Has("before") && !l.Self.Form.Has("seen")
 	// To group the results of a search would take all of it.
-	if err != nil || l.Self.Page != "failed" || s.ByPayload() || l.Self.Form.Has("before") && !l.Self.Form.Has("seen") {
+	if err != nil || l.Self.Page != "failed" || s.ByPayload() || laterPage {
 		return err
 	}
 	return v.fillGroups(l, s)

@@ -122,6 +122,7 @@ func (v *visit) previewErase(p *preview, s replay.Selection) (err error) {
 	if err != nil {
 		return err
 	}
+	p.Confirm.Form.Set("digest", p.Receipt.Digest)
 	p.Events = len(p.Receipt.Events)
 	p.Receipt.Events = p.Receipt.Events[:min(p.Events, pageEvents)]
 	return nil
