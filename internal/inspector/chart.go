@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 )
 
@@ -32,7 +33,7 @@ type chart struct {
 	Range  chartRange
 	Ranges []chartRange
 	Total  gateway.Period
-	// Link lists the events that were accepted.
+	// Link lists the events that were accepted. It does not change with time, or it would lose the focus.
 	Link string
 	// Partial is true if the store is away, so that what it accepted is unknown.
 	Partial bool
@@ -57,7 +58,7 @@ func (v *visit) chart(name string) *chart {
 	chosen := chartRanges[max(0, slices.IndexFunc(chartRanges, func(r chartRange) bool { return r.Name == name }))]
 	periods, err := v.Gateway.Traffic(v.r.Context(), chosen.step, chosen.bars)
 	c := &chart{Range: chosen, Ranges: chartRanges, Total: gateway.Period{Bucket: new(monitor.Bucket)}, Partial: err != nil, Width: 10 * chosen.bars}
-	c.Link = "events?" + url.Values{"since": {periods[0].Start.Time().Format(time.RFC3339)}}.Encode()
+	c.Link = "events?" + url.Values{"since": {human.Duration(time.Duration(chosen.bars) * chosen.step)}}.Encode()
 	for _, p := range periods {
 		c.Peak = max(c.Peak, p.Accepted+p.Duplicate+p.Refused+p.Failed)
 		c.Total.Accepted += p.Accepted
