@@ -80,6 +80,7 @@ func TestAnEventPageShowsNothingPersonalUnasked(t *testing.T) {
 			lacks(t, c.id, page, c.personal...)
 			equal(t, "reveals before "+c.id, n.reveals(), i)
 			page = n.pageSource("event?values=1&id=" + c.id)
+			page = strings.ReplaceAll(page, `</span><span class="free">`, "")
 			contains(t, c.id+", revealed", page, c.personal...)
 			lacks(t, c.id+", revealed", page, "data-live", "Shortened")
 		}

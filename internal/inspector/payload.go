@@ -21,6 +21,7 @@ const (
 	shownStringBytes = 4 << 10
 	// What is past this is left to the download.
 	shownTextBytes = 8 << 20
+	pieceBytes     = 4 << 10
 )
 
 var byteOrderMark = []byte("\ufeff")
@@ -127,6 +128,19 @@ func (p *payload) setText(body []byte) {
 		body = body[size:]
 	}
 	p.Text, p.Shortened = text.String(), len(body) > 0
+}
+
+// Pieces splits Text, between words where it can. A browser takes minutes to wrap megabytes as one paragraph.
+func (p payload) Pieces() (pieces []string) {
+	rest := p.Text
+	for len(rest) > pieceBytes {
+		piece := event.Clip(rest, pieceBytes)
+		if end := strings.LastIndexAny(piece, "\n ,"); end > pieceBytes/2 {
+			piece = piece[:end+1]
+		}
+		pieces, rest = append(pieces, piece), rest[len(piece):]
+	}
+	return append(pieces, rest)
 }
 
 // showWhole lays out just the signers' values, which may lie past the end of the text.

@@ -35,7 +35,6 @@ var templates = sync.OnceValue(func() map[string]*template.Template {
 		"actionID": operator.NewActionID,
 		"untried":  func() string { return dedup.ExpiredUntried },
 		"percent":  human.Percent,
-		"advice":   splitAdvice,
 		"link":     eventLink,
 	}).ParseFS(files, "templates/layout.html"))
 	parsed := map[string]*template.Template{}
@@ -69,16 +68,6 @@ func sentence(message string) string {
 
 func eventLink(page string, e replay.Summary) string {
 	return page + "?" + url.Values{"endpoint": {e.Endpoint}, "id": {e.ID}}.Encode()
-}
-
-// advice is a warning, with the command that ends it set apart.
-type advice struct{ Words, Command string }
-
-func splitAdvice(warning string) advice {
-	if words, command, found := strings.Cut(warning, ": caddy "); found {
-		return advice{words + ": ", "caddy " + command}
-	}
-	return advice{Words: warning}
 }
 
 // frame is what the layout shows around a page's Data.
