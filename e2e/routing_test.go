@@ -99,7 +99,7 @@ func TestGzippedFieldsAreRead(t *testing.T) {
 	contains(t, "a replay", n.cli("replay a"), "delivered")
 
 	page := fetch(t, "GET", "http://"+n.Address+"/ops/event?id=a", "", "Authorization", credentials).body
-	contains(t, "its page", page, "createdAt", "Show signers")
+	contains(t, "its page", page, "createdAt", "Show personal data")
 	lacks(t, "its page", page, "סודית")
 	redacted := n.cli("export --redact")
 	contains(t, "a redacted export", redacted, `\"name\":\"redacted\"`)
