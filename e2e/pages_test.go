@@ -175,6 +175,12 @@ func TestTheOverviewOfManyEndpoints(t *testing.T) {
 	lacks(t, "one endpoint", page, "tenant151")
 	contains(t, "its refusals", n.pageSource("refusals?endpoint=tenant150"), "bad_signature")
 	lacks(t, "another's refusals", n.pageSource("refusals?endpoint=tenant1"), "bad_signature")
+
+	v := newViewer(t, n)
+	v.open("")
+	v.checkLooks("overview of many")
+	v.follow(`[id="row-tenant150/app"] a`)
+	v.see("Overview of tenant150")
 }
 
 func TestTheOverviewWhileTheStoreIsAway(t *testing.T) {
