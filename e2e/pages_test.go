@@ -80,6 +80,7 @@ func TestAnEventPageShowsNothingPersonalUnasked(t *testing.T) {
 			lacks(t, c.id, page, c.personal...)
 			equal(t, "reveals before "+c.id, n.reveals(), i)
 			page = n.pageSource("event?values=1&id=" + c.id)
+			page = strings.ReplaceAll(page, `</span><span class="free">`, "")
 			contains(t, c.id+", revealed", page, c.personal...)
 			lacks(t, c.id+", revealed", page, "data-live", "Shortened")
 		}
@@ -174,6 +175,12 @@ func TestTheOverviewOfManyEndpoints(t *testing.T) {
 	lacks(t, "one endpoint", page, "tenant151")
 	contains(t, "its refusals", n.pageSource("refusals?endpoint=tenant150"), "bad_signature")
 	lacks(t, "another's refusals", n.pageSource("refusals?endpoint=tenant1"), "bad_signature")
+
+	v := newViewer(t, n)
+	v.open("")
+	v.checkLooks("overview of many")
+	v.follow(`[id="row-tenant150/app"] a`)
+	v.see("Overview of tenant150")
 }
 
 func TestTheOverviewWhileTheStoreIsAway(t *testing.T) {
