@@ -1,7 +1,9 @@
 package badgerstore
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -93,6 +95,8 @@ func (s *Store) withWriter(write func(*index) error) error {
 	if err := s.writable(s.index); err != nil {
 		return err
 	}
+	s.writingSince.Store(new(time.Now()))
+	defer s.writingSince.Store(nil)
 	return s.notice(write(s.index))
 }
 
@@ -219,7 +223,7 @@ func (s *Store) append(x *index, frames ...seglog.Frame) ([]seglog.Location, err
 	}
 	last := s.log.Last()
 	if last.Size >= segmentBytes || time.Since(last.Started).Abs() >= segmentTime {
-		if err := s.log.Roll(0); err != nil {
+		if err := s.roll(x); err != nil {
 			return nil, err
 		}
 	}
@@ -227,6 +231,14 @@ func (s *Store) append(x *index, frames ...seglog.Frame) ([]seglog.Location, err
 		return nil, err
 	}
 	return s.appendToLog(frames)
+}
+
+// roll leaves no empty segment behind, so that a start can tell one that has been emptied.
+func (s *Store) roll(x *index) error {
+	if err := s.beginSegment(x); err != nil && !errors.Is(err, seglog.ErrDeleted) {
+		return err
+	}
+	return s.log.Roll(0)
 }
 
 // beginSegment starts an empty segment with the head and every setting, so that no older one is needed for those.
@@ -257,8 +269,8 @@ func (s *Store) Settings(_ context.Context, prefix string) (map[string][]byte, e
 
 // EditSetting implements [dedup.Store].
 func (s *Store) EditSetting(_ context.Context, name string, edit func([]byte) []byte) error {
-	if err := s.trouble(); err != nil {
-		return err // rather than wait for a rebuild
+	if err := cmp.Or(s.trouble(), s.stalled()); err != nil {
+		return err // rather than wait for a rebuild or the disk
 	}
 	return s.withWriter(func(x *index) error {
 		logged := entry{Setting: name, Value: edit(s.settings[name])}

@@ -14,10 +14,12 @@ import (
 )
 
 const (
-	damageFile  = "DAMAGE.txt"
-	maxFindings = 20
-	findLost    = "find the recent ones with: caddy bonafide account reconcile"
-	lostEvents  = "stored events are missing, as a file was cut short or lost; " + findLost
+	damageFile     = "DAMAGE.txt"
+	maxFindings    = 20
+	findLost       = "find the recent ones with: caddy bonafide account reconcile"
+	lostEvents     = "stored events are missing, as a file was cut short or lost; " + findLost
+	deletedSegment = "another program deleted or replaced a file in log/, whose events are written again from the open file; " +
+		"keep clean-up jobs away from the store, as these files hold the events"
 	// repairShownFor is how long damage that cost nothing stays among the findings.
 	repairShownFor = time.Hour
 )
@@ -29,13 +31,15 @@ type damageLog struct {
 	log  *slog.Logger
 
 	mu         sync.Mutex
+	unsaved    []string // what the file could not take, as on a full disk
 	repair     string
 	repairedAt time.Time
 }
 
 func (d *damageLog) findings() []string {
 	text, _ := os.ReadFile(d.path) // absent in a sound store
-	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+	saved := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
+	return append(saved, d.unsaved...)
 }
 
 func (d *damageLog) report(finding string) {
@@ -45,8 +49,24 @@ func (d *damageLog) report(finding string) {
 	if slices.Contains(known, finding) || len(known) >= maxFindings {
 		return
 	}
-	err := errors.Join(os.MkdirAll(filepath.Dir(d.path), 0o700), os.WriteFile(d.path, []byte(strings.Join(append(known, finding), "\n")+"\n"), 0o600))
-	d.log.Error("the store is damaged", "error", errors.Join(errors.New(finding), err))
+	d.unsaved = append(d.unsaved, finding)
+	d.log.Error("the store is damaged", "error", errors.Join(errors.New(finding), d.save()))
+}
+
+// save replaces the file whole, so that a failed write does not cost the earlier findings.
+func (d *damageLog) save() error {
+	if len(d.unsaved) == 0 {
+		return nil
+	}
+	text, draft := strings.Join(d.findings(), "\n")+"\n", d.path+".new"
+	if err := errors.Join(os.MkdirAll(filepath.Dir(d.path), 0o700), os.WriteFile(draft, []byte(text), 0o600)); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, d.path); err != nil {
+		return err
+	}
+	d.unsaved = nil
+	return nil
 }
 
 // reportIndex reports damage that the log makes good.
@@ -61,6 +81,7 @@ func (d *damageLog) reportIndex(cause error) {
 func (d *damageLog) list() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	_ = d.save() // the next look tries again
 	findings := d.findings()
 	for i := range findings {
 		findings[i] += " (delete " + d.path + " to dismiss)"

@@ -60,6 +60,9 @@ func (s *Store) claimDirectory() error {
 	if err := dedup.CheckFormat("it", version, formatVersion); err != nil {
 		return err
 	}
+	if _, err := os.Stat(s.path(logDir)); version != 0 && errors.Is(err, fs.ErrNotExist) {
+		s.damage.report(lostEvents)
+	}
 	if err := os.MkdirAll(s.path(logDir), 0o700); err != nil {
 		return err
 	}

@@ -15,6 +15,8 @@ const (
 	fullSeconds = 3
 	// Audits and scrubs rest this many times as long as they work.
 	restFactor = 30
+	// fileCheckInterval is the least time between two looks at the log's files.
+	fileCheckInterval = 2 * time.Second
 )
 
 // maintain keeps the index sound, and where there is room for it, until the store closes.
@@ -108,6 +110,38 @@ func (s *Store) replaceIndex() {
 	s.reading.Unlock()
 	s.Log.Info("the store's index is rebuilt")
 	s.changed.Fire()
+}
+
+// watchFiles notices a job that clears out *.log files. A segment that is deleted
+// can be read for as long as it is open, so its events are saved at once.
+func (s *Store) watchFiles() {
+	for rest := time.Duration(0); sleep.For(s.ctx, max(rest, fileCheckInterval)); {
+		start := time.Now()
+		harmed := s.checkFiles()
+		rest = restFactor * time.Since(start)
+		if harmed {
+			_ = s.Reclaim(s.ctx, 0) // the next look tries again
+		}
+	}
+}
+
+func (s *Store) checkFiles() (harmed bool) {
+	for _, segment := range s.log.Segments() {
+		displaced, cut := s.log.Check(segment)
+		switch {
+		case !displaced && !cut:
+			continue
+		case s.notice(s.log.CheckInPlace()) != nil:
+			return false // the store must reopen
+		case cut:
+			s.damage.report(lostEvents)
+		default:
+			s.damage.report(deletedSegment)
+		}
+		s.markDamaged(segment.Number)
+		harmed = true
+	}
+	return harmed
 }
 
 // scrub reads the whole log at the start and then daily, so that damage is found

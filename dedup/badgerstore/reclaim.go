@@ -77,7 +77,7 @@ func (s *Store) reclaimPass(ctx context.Context, segments []seglog.Segment, due 
 	last := segments[len(segments)-1].Number
 	err = s.withWriter(func(x *index) error {
 		if s.log.Last().Number == last {
-			if err := s.log.Roll(0); err != nil {
+			if err := s.roll(x); err != nil {
 				return err
 			}
 		}

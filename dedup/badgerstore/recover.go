@@ -19,7 +19,8 @@ import (
 const replayEvents = 1000
 
 // loadIndex opens the index, or makes a new one if there is any doubt of it, and brings it up to date.
-func (s *Store) loadIndex(ctx context.Context) (*index, error) {
+// If the log is incomplete, the index is all that is left of some events.
+func (s *Store) loadIndex(ctx context.Context, incomplete bool) (*index, error) {
 	if s.free() < floorBytes {
 		return s.rebuild(ctx, s.indexBelongsInMemory(false))
 	}
@@ -42,6 +43,9 @@ func (s *Store) loadIndex(ctx context.Context) (*index, error) {
 		// The index is all that knows of those events, and they must not be taken for later frames.
 		s.damage.report(lostEvents)
 		err = s.log.Roll(x.state.Applied.Segment)
+	}
+	if !incomplete && x.state.Applied.Segment < s.log.Segments()[0].Number && x.liveBytes() > 0 {
+		err = indexError("it is older than the whole log") // so it has missed what the reclaimed segments said
 	}
 	if err == nil {
 		err = s.replay(ctx, x)
@@ -117,14 +121,19 @@ func (s *Store) replay(ctx context.Context, x *index) error {
 	return r.flush()
 }
 
-// reportSegment reports damage at some offsets, if there are any, and has the next reclaim write the events there again.
+// reportSegment reports damage at some offsets, if there are any.
 func (s *Store) reportSegment(segment seglog.Segment, offsets []int64) {
 	if len(offsets) == 0 {
 		return
 	}
-	s.damage.report(fmt.Sprintf("%s has %s, the first at byte %d, and each can cost one event; %s",
-		filepath.Join(logDir, segment.Name()), human.Count(len(offsets), "damaged entry"), slices.Min(offsets), findLost))
-	s.damagedSegment.Store(max(s.damagedSegment.Load(), segment.Number))
+	s.damage.report(fmt.Sprintf("%s has %s, the first at byte %d, and the events there may be lost; %s",
+		filepath.Join(logDir, segment.Name()), human.Count(len(offsets), "damaged part"), slices.Min(offsets), findLost))
+	s.markDamaged(segment.Number)
+}
+
+// markDamaged has the next reclaim write again all that needs the segments up to number.
+func (s *Store) markDamaged(number uint32) {
+	s.damagedSegment.Store(max(s.damagedSegment.Load(), number))
 }
 
 func (r *replayer) add(found seglog.Entry) error {

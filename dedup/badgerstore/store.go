@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -20,7 +21,11 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/batch"
 )
 
-const batchWeight = 2 << 20
+const (
+	batchWeight = 2 << 20
+	// A write that takes this long has outlasted the sender's patience.
+	stallTime = 10 * time.Second
+)
 
 var errRebuilding = errors.New("the store is rebuilding its index; it resumes by itself")
 
@@ -61,6 +66,7 @@ type Store struct {
 	// rebuilt, and notReady how that is going.
 	broken, doubt, notReady atomic.Pointer[error]
 
+	writingSince   atomic.Pointer[time.Time] // nil between writes
 	freeReading    atomic.Pointer[freeReading]
 	unfinished     atomic.Int64  // deliveries
 	damagedSegment atomic.Uint32 // the last that a scan found so
@@ -96,6 +102,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	s.Progress = nil
 	s.background.Go(s.maintain)
 	s.background.Go(s.scrub)
+	s.background.Go(s.watchFiles)
 	return s, nil
 }
 
@@ -108,13 +115,15 @@ func (s *Store) open(ctx context.Context) error {
 		return err
 	}
 	s.log = log
+	incomplete = incomplete || log.LastGap() != 0
 	if incomplete {
 		s.damage.report(lostEvents)
 	}
-	s.index, err = s.loadIndex(ctx)
+	s.index, err = s.loadIndex(ctx, incomplete)
 	if err != nil {
 		return err
 	}
+	s.markDamaged(log.LastGap()) // or every start would report it again
 	s.notReady.Store(nil)
 	return s.upgrade(ctx)
 }
@@ -125,6 +134,15 @@ func (s *Store) trouble() error {
 		return *err
 	}
 	return nil
+}
+
+// stalled fails while a write hangs. A sync cannot be cancelled, so all that can be done is not to queue behind it.
+func (s *Store) stalled() error {
+	since := s.writingSince.Load()
+	if since == nil || time.Since(*since) < stallTime {
+		return nil
+	}
+	return fmt.Errorf("a write to %s has not finished in %s; check the disk, and it resumes by itself", s.Dir, stallTime)
 }
 
 // notice acts on what an error says of the store, and returns it.

@@ -2,11 +2,18 @@ package monitor
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
+
+// savePatience is how long a load waits for a save.
+const savePatience = time.Second / 2
+
+var errSaving = errors.New("the statistics are still being saved")
 
 type mergeable[T any] interface {
 	*T
@@ -62,7 +69,12 @@ func (s *saved[T, P]) view() P {
 }
 
 func (s *saved[T, P]) load(ctx context.Context, mu *sync.Mutex, ledger *dedup.Ledger) error {
-	s.busy.Lock()
+	// A save hangs for as long as the disk does, which the status must be able to say.
+	for start := time.Now(); !s.busy.TryLock(); {
+		if time.Since(start) > savePatience || !sleep.For(ctx, time.Millisecond) {
+			return errSaving
+		}
+	}
 	defer s.busy.Unlock()
 	stored, err := dedup.ReadSetting[T](ctx, ledger, s.name)
 	if err == nil {

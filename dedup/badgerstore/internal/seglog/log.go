@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -40,6 +40,8 @@ func (s Segment) Name() string { return fmt.Sprintf(segmentName, s.Number, s.Sta
 type segment struct {
 	Segment
 	file File
+	// cut is set once the file has been seen short. A later write hides that behind a hole.
+	cut atomic.Bool
 }
 
 // Log may be read from any goroutine, and changed from one at a time.
@@ -95,6 +97,7 @@ func (l *Log) End() Position {
 // After an error, the log is as it was.
 func (l *Log) Append(frames ...Frame) ([]Location, error) {
 	s, end := l.last(), l.End()
+	s.noteCut(end.Offset)
 	locations := make([]Location, len(frames))
 	// The buffer keeps its first error, so Flush reports any that is skipped here.
 	l.buffer.Reset(io.NewOffsetWriter(s.file, end.Offset))
@@ -111,13 +114,13 @@ func (l *Log) Append(frames ...Frame) ([]Location, error) {
 		l.zeroAhead(end.Offset, end.Offset-s.Size)
 		err = s.file.Sync()
 	}
+	if err == nil {
+		err = l.checkLast()
+	}
 	if err != nil {
 		if undoErr := l.trim(); undoErr != nil {
 			return nil, fmt.Errorf("%w: %w", ErrUncertain, err)
 		}
-		return nil, err
-	}
-	if err := l.CheckInPlace(); err != nil {
 		return nil, err
 	}
 	l.mu.Lock()
@@ -140,19 +143,6 @@ func (l *Log) zeroAhead(end, written int64) {
 func (l *Log) trim() error {
 	l.zeroed = 0
 	return errors.Join(l.last().file.Truncate(l.last().Size), l.last().file.Sync())
-}
-
-// CheckInPlace fails with [ErrDisplaced] if what is written would not be found
-// again. A file that has been deleted takes writes and syncs without complaint.
-func (l *Log) CheckInPlace() error {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	named, err := os.Stat(filepath.Join(l.dir, l.last().Name()))
-	open, openErr := l.last().file.Stat()
-	if errors.Is(err, fs.ErrNotExist) || (err == nil && openErr == nil && !os.SameFile(named, open)) {
-		return ErrDisplaced
-	}
-	return nil
 }
 
 // Roll starts a new segment, numbered above both the last one and after.
@@ -193,7 +183,11 @@ func (l *Log) RemoveOldest() error {
 	l.segments = l.segments[1:]
 	l.mu.Unlock()
 	_ = oldest.file.Close() // all of it was synced
-	return l.disk.Remove(filepath.Join(l.dir, oldest.Name()))
+	err := l.disk.Remove(filepath.Join(l.dir, oldest.Name()))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
 // find returns nil for a segment that is not there.
@@ -276,8 +270,16 @@ type Entry struct {
 // offsets at which it found damage.
 func (l *Log) Scan(s Segment, visit func(Entry) error) (damaged []int64, err error) {
 	start := Position{Segment: s.Number}
-	data, err := l.Read(start, int(s.Size))
-	if err != nil {
+	stored := l.find(s.Number)
+	if stored == nil {
+		return nil, nil
+	}
+	data := make([]byte, s.Size)
+	_, err = stored.file.ReadAt(data, 0)
+	if errors.Is(err, fs.ErrClosed) {
+		return nil, nil // it has just been removed
+	}
+	if err != nil && !errors.Is(err, io.EOF) { // past a cut, the zeros count as damage
 		return nil, err
 	}
 	for found := range stretches(data, start) {
