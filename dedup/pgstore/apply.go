@@ -16,8 +16,18 @@ func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
 
 // commit makes a batch in one transaction of two round trips: lock and read, then write.
 func (s *Store) commit(changes []*dedup.Change) error {
-	var counted int
-	err := s.call(s.ctx, callTimeout, func(ctx context.Context, conn *pgx.Conn) error {
+	counted, err := s.transact(s.ctx, changes, `COMMIT`)
+	s.noteWrite(err)
+	if err == nil {
+		s.unfolded.Add(int64(counted))
+		s.signalChange()
+	}
+	return err
+}
+
+// transact makes changes, and ends with the statement end. It returns how many rows it added to the counts.
+func (s *Store) transact(ctx context.Context, changes []*dedup.Change, end string) (counted int, err error) {
+	err = s.call(ctx, callTimeout, func(ctx context.Context, conn *pgx.Conn) error {
 		var (
 			stored  storedEvents
 			numbers numbering
@@ -49,15 +59,10 @@ func (s *Store) commit(changes []*dedup.Change) error {
 			writePayloads(statements, writes)
 			writeBacklog(statements, writes)
 			counted = writeCounts(statements, writes)
-			statements.Queue(`COMMIT`)
+			statements.Queue(end)
 		})
 	})
-	s.noteWrite(err)
-	if err == nil {
-		s.unfolded.Add(int64(counted))
-		s.signalChange()
-	}
-	return err
+	return counted, err
 }
 
 // patienceFor gives a batch a second more for each megabyte that it must upload.

@@ -27,11 +27,14 @@ const (
 	codeNoSchema    = "3F000"
 	codeDeadlock    = "40P01"
 	codeNoPrivilege = "42501"
+	codeNoTable     = "42P01"
 )
 
 var (
 	errReadOnly = errors.New("the database is read-only, as a standby is; " +
 		"point the connection string at the primary, promote this server, or turn off default_transaction_read_only")
+	// They are not made again unasked, which would wreck a pg_restore that is under way.
+	errNoTables    = errors.New("put the bonafide_* tables back and it resumes by itself; to start empty, drop what is left of them and restart Caddy")
 	errNoPrivilege = errors.New("the role lacks a privilege; grant it SELECT, INSERT, UPDATE and DELETE on the bonafide_* tables, " +
 		"and USAGE and UPDATE on the sequence bonafide_seq")
 )
@@ -64,6 +67,8 @@ func (s *Store) call(ctx context.Context, timeout time.Duration, use func(contex
 		case code(err) == codeReadOnly || errors.Is(err, errReadOnly):
 			s.pool.Reset() // only a new connection can find the primary
 			err = errReadOnly
+		case code(err) == codeNoTable:
+			err = fmt.Errorf("%w; %w", err, errNoTables)
 		}
 		return fmt.Errorf("PostgreSQL: %w", err)
 	}

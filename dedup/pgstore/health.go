@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"time"
 
@@ -10,8 +11,8 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-// failureMemory is how long a failed write counts against a store that has had no other since.
-const failureMemory = 10 * time.Second
+// failureMemory is how long a failed write counts against a store before another is tried.
+const failureMemory = 5 * time.Second
 
 type failure struct {
 	err error
@@ -54,9 +55,39 @@ func (s *Store) Health(ctx context.Context) dedup.Health {
 			return nil
 		}
 	})
-	last := s.lastFailure.Load()
-	if health.Refusing == nil && last != nil && time.Since(last.at) < failureMemory {
-		health.Refusing = last.err
+	if health.Refusing == nil {
+		health.Refusing = s.writeFailure(ctx)
+	} else if last := s.lastFailure.Load(); last != nil {
+		// This may have been its cause, so try as soon as this has gone.
+		s.lastFailure.CompareAndSwap(last, &failure{err: last.err})
 	}
 	return health
+}
+
+// writeFailure holds until a write works. Events may be hours apart, and the store would look well between them.
+func (s *Store) writeFailure(ctx context.Context) error {
+	last := s.lastFailure.Load()
+	if last == nil {
+		return nil
+	}
+	if time.Since(last.at) < failureMemory {
+		return last.err
+	}
+	_, err := s.transact(ctx, []*dedup.Change{trialArrival()}, `ROLLBACK`)
+	s.noteWrite(err)
+	return err
+}
+
+// trialArrival writes to each table that an event does. Its payload is too large for the room left in a page.
+func trialArrival() *dedup.Change {
+	key, now := dedup.Key{Endpoint: "trial", ID: rand.Text()}, dedup.At(time.Now())
+	return &dedup.Change{Key: key, Payload: make([]byte, 16<<10), Edit: func(*dedup.Event) *dedup.Event {
+		return &dedup.Event{
+			Endpoint: key.Endpoint, ID: key.ID, CreatedAt: now, ReceivedAt: now, TouchedAt: now,
+			Payload: dedup.PayloadHeld, Vault: dedup.Vault{Sealed: []byte("trial")},
+			Deliveries: []dedup.Delivery{{
+				Destination: "trial", State: dedup.Pending, Since: now, Attempts: []dedup.Attempt{{Number: 1, At: now}},
+			}},
+		}
+	}}
 }

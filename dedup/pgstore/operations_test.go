@@ -107,6 +107,32 @@ func TestHealthShowsFailingWrites(t *testing.T) {
 	exercise(f)
 }
 
+func TestAFailingWriteHoldsUntilOneWouldWork(t *testing.T) {
+	t.Parallel()
+	dsn := newDatabase(t)
+	f := open(t, dsn)
+	f.OK(rig.Exec(dsn, "ALTER TABLE bonafide_payloads ADD CONSTRAINT nothing_fits CHECK (false)"))
+	_, err := f.Accept(t.Context(), storetest.Arrival("refused", ""), nil)
+	refused(t, err, "nothing_fits")
+	well := func() bool { return f.Health(t.Context()).Refusing == nil }
+	f.Equal("well with no event to show otherwise", rig.Until(11*time.Second, well), false)
+
+	f.OK(rig.Exec(dsn, "ALTER TABLE bonafide_payloads DROP CONSTRAINT nothing_fits"))
+	f.Equal("well again with no event", rig.Until(time.Minute, well), true)
+	f.Equal("what the trials left", value(t, dsn, "SELECT count(*) FROM bonafide_events"), "0")
+	exercise(f)
+}
+
+func TestMissingTablesHaveARemedy(t *testing.T) {
+	t.Parallel()
+	dsn := newDatabase(t)
+	f := open(t, dsn)
+	f.OK(rig.Exec(dsn, "ALTER TABLE bonafide_counts RENAME TO elsewhere"))
+	refused(t, f.Health(t.Context()).Refusing, "put the bonafide_* tables back")
+	f.OK(rig.Exec(dsn, "ALTER TABLE elsewhere RENAME TO bonafide_counts"))
+	exercise(f)
+}
+
 // newRole makes a role with no rights, and returns its name and its way to the database.
 func newRole(t *testing.T, dsn string) (role, roleDSN string) {
 	role = "role_of_" + value(t, dsn, "current_database()")
