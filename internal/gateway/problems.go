@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,12 +68,18 @@ func during(streak monitor.Streak, p problem.Problem) problem.Problem {
 
 func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
+// oneLine suits an error that has a line for each try, as a database driver's does.
+func oneLine(text string) string {
+	lines := slices.Compact(strings.Split(text, "\n"))
+	return strings.Join(strings.Fields(strings.Join(lines, " ")), " ")
+}
+
 func listed(names monitor.Counts) string { return strings.Join(names.Ranked(), ", ") }
 
 func (r rules) store() {
 	store := r.status.Store
 	if store.Error != "" {
-		r.add(problem.Problem{Kind: problem.StoreUnavailable}, fmt.Sprintf("Webhooks get 503: %s.", strings.TrimSuffix(store.Error, ".")),
+		r.add(problem.Problem{Kind: problem.StoreUnavailable}, fmt.Sprintf("Webhooks get 503: %s.", strings.TrimSuffix(oneLine(store.Error), ".")),
 			"The store is tried again by itself, and the sender retries for a while. Remove the cause before it gives up.")
 	} else if store.FreeBytes < 2*store.ReserveBytes {
 		r.add(problem.Problem{Kind: problem.DiskLow},

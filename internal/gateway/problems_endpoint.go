@@ -27,7 +27,7 @@ func (r rules) endpoint(endpoint *ingress.Endpoint, described *EndpointStatus) {
 	unstored := r.streaks.Of(monitor.Unstored, name)
 	if unstored.Count > 0 && r.now.Sub(unstored.LastAt.Time()) < unavailableLasts && !r.status.explains503(described) {
 		r.add(during(unstored, problem.Problem{Kind: problem.Unavailable, Endpoint: name}),
-			fmt.Sprintf("Webhooks get 503 at endpoint %s, %s so far: %s.", name, human.Count(unstored.Count, "request"), unstored.Causes.Commonest()),
+			fmt.Sprintf("Webhooks get 503 at endpoint %s, %s so far: %s.", name, human.Count(unstored.Count, "request"), oneLine(unstored.Causes.Commonest())),
 			"The sender retries for a while. Remove the cause before it gives up.")
 	}
 

@@ -202,6 +202,13 @@ func Test503sHaveOneProblem(t *testing.T) {
 	})
 }
 
+func TestADriversErrorIsOneLine(t *testing.T) {
+	inScene(t, "app", func(s *scene) {
+		s.store.Error = "failed to connect:\n\tconnection refused\n\tconnection refused"
+		s.expect("up: store_unavailable", "503: failed to connect: connection refused. The")
+	})
+}
+
 func TestManyAnswersTakeBoundedSpace(t *testing.T) {
 	inScene(t, "app", func(s *scene) {
 		queue := s.endpoint.Destinations[0].Queue

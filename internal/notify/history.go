@@ -58,7 +58,12 @@ type incident struct {
 	ToldAt    dedup.Time `cbor:"4,keyasint,omitempty"`
 	ClearedAt dedup.Time `cbor:"5,keyasint,omitempty"`
 	Flaps     int        `cbor:"6,keyasint,omitempty"`
+	// Missed is true if a message about it failed. The target then hears of it even once it has cleared.
+	Missed bool `cbor:"7,keyasint,omitempty"`
 }
+
+// owesEnd reports whether the target is to hear when it clears.
+func (i *incident) owesEnd() bool { return i.ToldAt != 0 || i.Missed }
 
 func since(t dedup.Time, now time.Time) time.Duration { return now.Sub(t.Time()) }
 
@@ -82,7 +87,7 @@ func (h *history) observe(problems []problem.Problem, p pace, now time.Time) {
 		if i.ClearedAt != 0 {
 			return since(i.ClearedAt, now) > flapMemory
 		}
-		return i.ToldAt == 0 && since(i.SeenAt, now) > p.settle(i.Flaps)
+		return !i.owesEnd() && since(i.SeenAt, now) > p.settle(i.Flaps)
 	})
 }
 
@@ -100,7 +105,7 @@ func (h *history) due(p pace, now, watching time.Time) map[string]Item {
 			due[key] = Item{Began, i.Problem}
 		case present && i.ToldAt != 0 && since(i.ToldAt, now) >= reminderEvery:
 			due[key] = Item{Lasts, i.Problem}
-		case i.ToldAt != 0 && min(since(i.SeenAt, now), now.Sub(watching)) > p.settle(i.Flaps):
+		case i.owesEnd() && min(since(i.SeenAt, now), now.Sub(watching)) > p.settle(i.Flaps):
 			due[key] = Item{Cleared, i.Problem}
 		}
 	}
@@ -112,6 +117,11 @@ func (h *history) sent(told map[string]Item, ok bool, p pace, now time.Time) {
 	if !ok {
 		h.Failures++
 		h.QuietUntil = dedup.At(now.Add(min(p.record()<<min(h.Failures, 12), longestRetry)))
+		for key := range told {
+			if i := h.Incidents[key]; i != nil {
+				i.Missed = true
+			}
+		}
 		return
 	}
 	h.Failures, h.QuietUntil = 0, dedup.At(now.Add(min(p.after, time.Minute)))
@@ -120,7 +130,7 @@ func (h *history) sent(told map[string]Item, ok bool, p pace, now time.Time) {
 		switch {
 		case i == nil:
 		case item.State == Cleared:
-			i.ToldAt, i.ClearedAt = 0, dedup.At(now)
+			i.ToldAt, i.ClearedAt, i.Missed = 0, dedup.At(now), false
 		default:
 			i.ToldAt = dedup.At(now)
 		}
@@ -141,7 +151,7 @@ func (h *history) active() bool {
 func (h *history) adopt(apart *history) {
 	for key, i := range apart.Incidents {
 		stored := h.Incidents[key]
-		if stored == nil || max(i.ToldAt, i.ClearedAt) > max(stored.ToldAt, stored.ClearedAt) {
+		if stored == nil || max(i.ToldAt, i.ClearedAt) > max(stored.ToldAt, stored.ClearedAt) || (i.Missed && i.SeenAt > stored.SeenAt) {
 			h.Incidents[key] = new(*i)
 		}
 	}

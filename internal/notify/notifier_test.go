@@ -129,6 +129,19 @@ func TestAMessageThatFailsIsSentLater(t *testing.T) {
 	})
 }
 
+func TestAProblemThatEndsWhileTheTargetIsDownIsStillTold(t *testing.T) {
+	listen(t, func(l *listener) {
+		l.fails = true
+		l.during(time.Hour, 1)
+		l.during(time.Hour, 0)
+		l.fails = false
+		l.during(3*time.Hour, 0)
+		if len(l.heard) != 1 || l.last.State != Cleared || l.monitor.Streaks().Of(monitor.Unsent, l.target.ID).Count != 0 {
+			t.Fatalf("heard %q", l.heard)
+		}
+	})
+}
+
 func TestNothingClearsWhileTheStoreIsAway(t *testing.T) {
 	listen(t, func(l *listener) {
 		l.during(5*time.Minute, 1)
