@@ -9,6 +9,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -66,9 +67,13 @@ func (v *visit) event() error {
 		return show(v, "Event", page)
 	}
 	message := record.Request.Message()
+	stored := len(message.Headers)
+	if !page.Revealed {
+		message.Headers = slices.DeleteFunc(message.Headers, func(h dedup.Header) bool { return !sender.KeptByDefault(h.Name) })
+	}
 	page.Headers = message.Shown(record.ID)
 	page.Body = newPayload(message.Body, page.Revealed)
-	page.Withheld = !page.Revealed && (page.Body.Hidden || page.Body.Shortened || message.Query != "" || hasAnswers(record))
+	page.Withheld = !page.Revealed && (page.Body.Hidden || page.Body.Shortened || message.Query != "" || len(message.Headers) < stored || hasAnswers(record))
 	page.Lacking, err = v.lacking(record)
 	if err != nil {
 		return err

@@ -64,6 +64,8 @@ func newPayload(stored []byte, reveal bool) payload {
 	case !json.Valid(body) || bytes.TrimSpace(body)[0] != '{':
 		p.Notes = append(p.Notes, "This body is not a JSON object.")
 		p.setText(body)
+	case !reveal && !isBonaFides(body):
+		p.Hidden = true
 	default:
 		p.layOut(body)
 		if p.Shortened && reveal {
@@ -71,6 +73,11 @@ func newPayload(stored []byte, reveal bool) payload {
 		}
 	}
 	return p
+}
+
+// isBonaFides reports whether a body has the shape whose personal fields are known.
+func isBonaFides(body []byte) bool {
+	return slices.Contains(event.Types, gjson.GetBytes(body, "type").Str) || gjson.GetBytes(body, "data.envelope").IsObject()
 }
 
 func (p *payload) unwrap(stored []byte) []byte {
