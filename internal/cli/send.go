@@ -26,7 +26,8 @@ func sendCommand() *cobra.Command {
 	var app recipient
 	cmd := &cobra.Command{
 		Use: "send TYPE", Args: cobra.MaximumNArgs(1), ValidArgs: event.Types, Short: "Sends one made-up, signed event to an app or a gateway",
-		Long: "Sends one made-up event, signed as Bona Fide would sign it, with testMode true.\nA URL without a path gets " + simulate.Path +
+		Long: "Sends one made-up event. With --sender, it has an id and any type, is signed as that sender signs,\n" +
+			"and a URL without a path gets /hooks/SENDER.\n\nOtherwise it is signed as Bona Fide would sign it, with testMode true.\nA URL without a path gets " + simulate.Path +
 			". The types are:\n\n  " + strings.Join(event.Types, "\n  "),
 		Example: examples(
 			"send envelope.completed --to localhost:3000",
@@ -72,6 +73,8 @@ func composeEvent(ctx context.Context, from sender.Sender, types []string, bodyF
 	switch {
 	case len(types) == 0 && typeInHeader:
 		return simulate.Event{}, fmt.Errorf("name a type, which %s sends in a header", from.Name)
+	case len(types) == 0 && bodyFile == "" && from.Name != sender.Standard.Name:
+		return simulate.Event{}, fmt.Errorf("name one of %s's event types, or give --body FILE", from.Name)
 	case len(types) == 0 && bodyFile == "":
 		return simulate.Event{}, errors.New("name a type, such as envelope.completed, or give --body FILE")
 	case len(types) > 0 && bodyFile != "" && !typeInHeader:

@@ -83,10 +83,13 @@ func (p Patterns) Match(eventType string) bool {
 		if name, exact := strings.CutPrefix(pattern, "="); exact {
 			return name == eventType
 		}
-		matched, _ := path.Match(pattern, eventType)
+		matched, _ := path.Match(hideSlashes(pattern), hideSlashes(eventType))
 		return matched || pattern == "*"
 	})
 }
+
+// hideSlashes lets "orders*" select Shopify's "orders/create": the wildcards of [path.Match] stop at a slash.
+func hideSlashes(text string) string { return strings.ReplaceAll(text, "/", "\x00") }
 
 // Excludes reports whether it is certain that no type is selected by both p and other.
 func (p Patterns) Excludes(other Patterns) bool {

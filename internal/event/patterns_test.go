@@ -43,3 +43,11 @@ func TestExcludes(t *testing.T) {
 		}
 	}
 }
+
+func TestWildcardsCrossSlashes(t *testing.T) {
+	for pattern, want := range map[string]bool{"orders*": true, "*create": true, "orders/*": true, "*/create": true, "orders/create": true, "orders.*": false} {
+		if got := (Patterns{pattern}).Match("orders/create"); got != want {
+			t.Errorf("%s: got %v", pattern, got)
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/problem"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
 )
 
 const (
@@ -104,9 +105,12 @@ func (r rules) secrets(endpoint *ingress.Endpoint, described *EndpointStatus) {
 		r.add(here(problem.NoSecret, ""), fmt.Sprintf("Endpoint %s has no secret in force, so its webhooks get 503.", name), "Add the sender's current secret.")
 	}
 	if !described.RotationDeadline.IsZero() {
+		remedy := fmt.Sprintf("Add the new secret by %s at the latest.", moment(described.RotationDeadline))
+		if endpoint.Sender.Name != sender.Standard.Name { // the deadline is Bona Fide's
+			remedy = "Add the new secret now: the sender may end the old one at any time."
+		}
 		r.add(here(problem.Rotation, ""),
-			fmt.Sprintf("The sender of endpoint %s is rotating its secret: deliveries also carry a signature that matches none here.", name),
-			fmt.Sprintf("Add the new secret by %s at the latest.", moment(described.RotationDeadline)))
+			fmt.Sprintf("The sender of endpoint %s is rotating its secret: deliveries also carry a signature that matches none here.", name), remedy)
 	}
 	sharesSecrets := slices.ContainsFunc(endpoint.Destinations, func(d *delivery.Destination) bool { return !d.OwnSecret })
 	for _, secret := range described.Secrets {
@@ -118,7 +122,10 @@ func (r rules) secrets(endpoint *ingress.Endpoint, described *EndpointStatus) {
 			r.add(here(problem.SecretExpiring, secret.Fingerprint+" app"), fmt.Sprintf("%s expires at %s, and the app depends on it.", which, moment(secret.Until)),
 				"Give the app the new secret before then, or set app_secret.")
 		}
-		if secret.endsInUse {
+		// A sender with one signature never shows two secrets together, so the only sign of a successor is that it has signed since.
+		signedSince := func(other SecretStatus) bool { return other.InForce && other.LastMatched.After(secret.LastMatched) }
+		replaced := endpoint.Sender.Scheme.SignsOnce() && slices.ContainsFunc(described.Secrets, signedSince)
+		if secret.endsInUse && !replaced {
 			r.add(here(problem.SecretExpiring, secret.Fingerprint), fmt.Sprintf("%s expires at %s, but the sender still signs with it alone.", which, moment(secret.Until)),
 				"Add its successor, or take the until off its line.")
 		}

@@ -33,6 +33,14 @@ type Sender struct {
 // Standard is Bona Fide, and any other sender of Standard Webhooks.
 var Standard = Sender{Name: "standard", Fields: event.BonaFide}
 
+// An event about the customer itself, which has the most personal data, names it only as its own object.
+// Each of these paths takes the first that it finds.
+const (
+	stripeCustomer = `[data.object.customer,[data.object].#(object=="customer").id].0`
+	paddleCustomer = `[data.customer_id,[data].#(id%"ctm_*").id].0`
+	polarCustomer  = `[data.customer_id,[@this].#(type%"customer.*").data.id].0`
+)
+
 var senders = []Sender{
 	Standard,
 	{Name: "anthropic", Fields: event.Fields{Type: "data.type", Envelope: "data.id", CreatedAt: "created_at"}},
@@ -42,11 +50,11 @@ var senders = []Sender{
 	},
 	{
 		Name: "polar", Scheme: signature.Polar,
-		Fields: event.Fields{Type: "type", Envelope: "data.id", ExternalID: "data.customer_id", CreatedAt: "timestamp"},
+		Fields: event.Fields{Type: "type", Envelope: "data.id", ExternalID: polarCustomer, CreatedAt: "timestamp"},
 	},
 	{
 		Name: "stripe", Scheme: signature.Stripe, IDPath: "id",
-		Fields: event.Fields{Type: "type", Envelope: "data.object.id", ExternalID: "data.object.customer", CreatedAt: "created", LiveMode: "livemode"},
+		Fields: event.Fields{Type: "type", Envelope: "data.object.id", ExternalID: stripeCustomer, CreatedAt: "created", LiveMode: "livemode"},
 	},
 	{
 		Name: "github", Scheme: signature.GitHub, Fields: event.Fields{Type: "header:X-Github-Event"},
@@ -66,7 +74,7 @@ var senders = []Sender{
 	},
 	{
 		Name: "paddle", Scheme: signature.Paddle, IDPath: "event_id", Needs200: true,
-		Fields: event.Fields{Type: "event_type", Envelope: "data.id", ExternalID: "data.customer_id", CreatedAt: "occurred_at"},
+		Fields: event.Fields{Type: "event_type", Envelope: "data.id", ExternalID: paddleCustomer, CreatedAt: "occurred_at"},
 	},
 }
 

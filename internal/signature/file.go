@@ -15,7 +15,8 @@ import (
 const maxFileBytes = 1 << 20
 
 var (
-	lineBreak = regexp.MustCompile(`\r\n?|\n`)
+	lineBreak     = regexp.MustCompile(`\r\n?|\n`)
+	spacedComment = regexp.MustCompile(`\s#`)
 	// The owner is in the comment, so that nodes of an older version can read the same file.
 	ownerNote = regexp.MustCompile(`(?i)[#\s]endpoint\s*=\s*["']?([^\s#,;"']+)`)
 )
@@ -57,9 +58,24 @@ func (l Line) String() string {
 }
 
 // ParseLine splits a line without judging its secret.
-func ParseLine(text string) (Line, error) {
+func ParseLine(text string) (Line, error) { return Format{}.parseLine(text) }
+
+// commentStart returns where a line's comment starts, or -1. A secret that a user chose, as GitHub's is, may have "#" in it.
+func (f Format) commentStart(line string) int {
+	secret := Trim(line)
+	isBase64 := (f.Scheme == Standard && !f.AnyScheme) || strings.HasPrefix(strings.TrimPrefix(secret, "v1,"), SecretPrefix)
+	if isBase64 || strings.HasPrefix(secret, "#") {
+		return strings.IndexByte(line, '#')
+	}
+	if at := spacedComment.FindStringIndex(line); at != nil {
+		return at[0]
+	}
+	return -1
+}
+
+func (f Format) parseLine(text string) (Line, error) {
 	var line Line
-	if at := strings.IndexByte(text, '#'); at >= 0 {
+	if at := f.commentStart(text); at >= 0 {
 		text, line.Comment = text[:at], strings.TrimSpace(text[at:])
 	}
 	switch fields := strings.Fields(Trim(text)); {
@@ -106,7 +122,7 @@ func ReadFile(path string, format Format) ([]Secret, error) {
 		problems []error
 	)
 	for i, text := range lines {
-		line, err := ParseLine(text)
+		line, err := format.parseLine(text)
 		if err == nil && line.Secret == "" {
 			continue
 		}

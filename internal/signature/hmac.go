@@ -38,7 +38,7 @@ func (l *hmacLayout) verifies(secret Secret, stamp Stamp, body []byte) bool {
 // header returns the signature header.
 func (l *hmacLayout) header(secrets []Secret, unix int64, body []byte) string {
 	if !l.several {
-		secrets = []Secret{preferred(secrets)}
+		secrets = secrets[:1] // even if it has an end: the app may have it until then
 	}
 	var items []string
 	if l.timeLabel != "" {

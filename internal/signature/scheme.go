@@ -74,6 +74,9 @@ func (s Scheme) IsStandard() bool { return s.row().hmac == nil }
 // SignsTime reports whether a stale request can be told from a fresh one.
 func (s Scheme) SignsTime() bool { return s.IsStandard() || s.row().hmac.beforeBody != "" }
 
+// SignsOnce reports whether the scheme's apps try only one signature, so that two secrets cannot overlap.
+func (s Scheme) SignsOnce() bool { return !s.IsStandard() && !s.row().hmac.several }
+
 func (r *schemeRow) headers() [3]string { return [3]string{r.id, r.timestamp, r.signature} }
 
 func (s Scheme) isIn(h http.Header) bool {

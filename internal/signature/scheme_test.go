@@ -7,6 +7,8 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,7 +43,7 @@ func TestEverySchemeVerifiesOnlyWhatItSigned(t *testing.T) {
 		body := rapid.SliceOf(rapid.Byte()).Draw(t, "body")
 		old, current, stranger := verbatim(t, scheme, "a"), verbatim(t, scheme, "b"), verbatim(t, scheme, "c")
 		old.Until = time.Unix(1_900_000_000, 0)
-		signed, err := Sign([]Secret{old, current}, scheme, "evt_1", time.Unix(1_800_000_000, 0), body)
+		signed, err := Sign([]Secret{current, old}, scheme, "evt_1", time.Unix(1_800_000_000, 0), body)
 		h := http.Header{}
 		signed.Write(h)
 		stamp, readErr := ReadStamp(scheme, h)
@@ -83,6 +85,45 @@ func TestPolarsTwoKindsOfSecret(t *testing.T) {
 	}
 }
 
+func TestBothOfPolarsSignaturesAreKnown(t *testing.T) {
+	secrets := []Secret{verbatim(t, Polar, "a")}
+	stamp, _ := Sign(secrets, Polar, "evt_1", time.Now(), nil)
+	if match, err := Verify(secrets, stamp, nil); err != nil || match.UnknownSignature {
+		t.Errorf("got %v, %v", match, err)
+	}
+	stamp.Signatures += " v1,b3RoZXI="
+	if match, err := Verify(secrets, stamp, nil); err != nil || !match.UnknownSignature {
+		t.Errorf("beside a stranger's, got %v, %v", match, err)
+	}
+}
+
+func TestAnAppKeepsItsSecretUntilThatEnds(t *testing.T) {
+	for _, scheme := range ownSchemes {
+		old := verbatim(t, scheme, "a")
+		old.Until = time.Now().Add(time.Hour)
+		stamp, _ := Sign([]Secret{old, verbatim(t, scheme, "b")}, scheme, "evt_1", time.Now(), nil)
+		if _, err := Verify([]Secret{old}, stamp, nil); err != nil {
+			t.Errorf("%s: %v", scheme, err)
+		}
+	}
+}
+
+func TestAChosenSecretInAFileKeepsItsHash(t *testing.T) {
+	const chosen = "Xk9v2Qm7Lp4Zr8Tw1Bn6#Hs3Jd5"
+	file := filepath.Join(t.TempDir(), "secrets")
+	lines := "\ufeff#GitHub\r\n  # the app's\r\n" + chosen + "\r\n" + chosen + " until 2099-01-01T00:00:00Z #old\r\n"
+	if err := os.WriteFile(file, []byte(lines), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	want := fingerprint([]byte(chosen))
+	for _, format := range []Format{{Scheme: GitHub}, {AnyScheme: true}} {
+		secrets, err := ReadFile(file, format)
+		if err != nil || len(secrets) != 2 || secrets[0].Fingerprint != want || secrets[1].Fingerprint != want || secrets[1].Until.IsZero() {
+			t.Errorf("%+v: got %d secrets, %v", format, len(secrets), err)
+		}
+	}
+}
+
 func TestRandomSecretsOfEveryShapeLoad(t *testing.T) {
 	for i := range 2000 {
 		random := key(strconv.Itoa(i))
@@ -93,6 +134,7 @@ func TestRandomSecretsOfEveryShapeLoad(t *testing.T) {
 		for _, text := range []string{
 			fmt.Sprintf("%x-%x-%x-%x-%x", random[:4], random[4:6], random[6:8], random[8:10], random[10:16]),
 			fmt.Sprintf("shpss_%x", random[:16]), fmt.Sprintf("%x", random[:10]),
+			"pdl_ntfset_01gkpjp8bkm3tm53kdgkx6sms7_" + base64.StdEncoding.EncodeToString(random[:24]),
 		} {
 			if _, err := (Format{Scheme: GitHub}).Parse(text); err != nil {
 				t.Fatalf("%s: %v", text, err)

@@ -41,9 +41,11 @@ func Verify(secrets []Secret, stamp Stamp, body []byte) (Match, error) {
 	var (
 		match Match
 		label string
+		known int
 	)
 	for _, secret := range secrets {
-		if secret.verifies(stamp, body) {
+		if made := secret.signaturesIn(stamp, body); made > 0 {
+			known += made
 			match.Fingerprints = append(match.Fingerprints, secret.Fingerprint)
 			label = secret.label(stamp.Scheme)
 		}
@@ -53,12 +55,26 @@ func Verify(secrets []Secret, stamp Stamp, body []byte) (Match, error) {
 	}
 	signatures := stamp.labelled(label)
 	slices.Sort(signatures)
-	match.UnknownSignature = len(slices.Compact(signatures)) > len(match.Fingerprints)
+	match.UnknownSignature = len(slices.Compact(signatures)) > known
 	return match, nil
 }
 
 // ErrNoSecret is the refusal when every secret has expired or been removed.
 var ErrNoSecret = refuse(NoSecret, "no secret is in force; check the secret file and its until times")
+
+// signaturesIn counts those that the secret made. One of Polar's makes one for each of its readings.
+func (s Secret) signaturesIn(stamp Stamp, body []byte) (count int) {
+	if stamp.Scheme == Polar && s.CanSign() {
+		if s.verifiesVerbatim(stamp, body) {
+			count++
+		}
+		stamp.Scheme = Standard
+	}
+	if s.verifies(stamp, body) {
+		count++
+	}
+	return count
+}
 
 func (s Secret) verifies(stamp Stamp, body []byte) bool {
 	if layout := stamp.Scheme.row().hmac; layout != nil {
@@ -110,7 +126,7 @@ func (s Secret) verifiesVerbatim(stamp Stamp, body []byte) bool {
 }
 
 // Sign returns a stamp for now. It has a signature for each secret that can sign or, if
-// the scheme's SDKs would try only one, for the first secret that has no end.
+// the scheme's SDKs would try only one, for the first.
 func Sign(secrets []Secret, scheme Scheme, id string, now time.Time, body []byte) (Stamp, error) {
 	secrets = slices.DeleteFunc(slices.Clone(secrets), func(s Secret) bool { return !s.CanSign() })
 	if len(secrets) == 0 {

@@ -1,0 +1,44 @@
+package e2e
+
+import (
+	"encoding/hex"
+	"fmt"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+func TestInspectorHidesAnotherSendersData(t *testing.T) {
+	t.Parallel()
+	n := start(t, "", inspected(t)+hook("keep_headers X-Tenant")+"respond 204")
+	n.expect("204 delivered", webhook{
+		id: "evt_1", body: `{"type":"invoice.paid","data":{"billed_to":"Dana Okafor"}}`, headers: []string{"X-Tenant: acme-dental"},
+	})
+	page := n.pageSource("event?id=evt_1")
+	contains(t, "the page", page, "invoice.paid", `id="reveal"`)
+	lacks(t, "the page", page, "Dana Okafor", "acme-dental")
+	equal(t, "reveals before asking", n.reveals(), 0)
+	contains(t, "the revealed page", n.pageSource("event?values=1&id=evt_1"), "Dana Okafor", "acme-dental")
+	equal(t, "reveals", n.reveals(), 1)
+}
+
+func TestRotationWarningsFitTheSender(t *testing.T) {
+	t.Parallel()
+	old, current := hex.EncodeToString(key("old")), hex.EncodeToString(key("current"))
+	file := func(lines string) string {
+		path := filepath.Join(t.TempDir(), "secrets")
+		write(t, path, lines)
+		return path
+	}
+	both := file(fmt.Sprintf("%s until %s\n%s\n", old, time.Now().Add(time.Hour).Format(time.RFC3339), current))
+	const endpoint = "bonafide_webhooks /hooks/%s {\nname %[1]s\nsender %[1]s\nsecret_file %s\n}\n"
+	n := start(t, "", fmt.Sprintf(endpoint, "github", both)+fmt.Sprintf(endpoint, "stripe", file(old))+"respond 204")
+
+	n.cli("send push --sender github --to", n.Address, "--secret-file", file(old))
+	contains(t, "before GitHub has the new secret", n.warnings(), "still signs with it alone")
+	n.cli("send push --sender github --to", n.Address, "--secret-file", file(current))
+	lacks(t, "once GitHub has it", n.warnings(), "still signs with it alone")
+
+	n.cli("send invoice.paid --sender stripe --to", n.Address, "--secret-file", both)
+	contains(t, "while Stripe signs twice", n.warnings(), "Add the new secret now")
+}
