@@ -42,3 +42,22 @@ func TestRotationWarningsFitTheSender(t *testing.T) {
 	n.cli("send invoice.paid --sender stripe --to", n.Address, "--secret-file", both)
 	contains(t, "while Stripe signs twice", n.warnings(), "Add the new secret now")
 }
+
+func TestSlacksCertificateCheckIsAnswered(t *testing.T) {
+	t.Parallel()
+	n := start(t, "", hook("sender slack")+"respond 500")
+	for range 3 {
+		n.expect("200 challenge", webhook{unsigned: true, body: "ssl_check=1&token=x&command=%2Fsign"})
+	}
+	equal(t, "the warnings", n.warnings(), "")
+	n.expect("400 malformed", webhook{unsigned: true, body: "ssl_check=0&command=%2Fsign"})
+	n.reload("", hook()+"respond 500")
+	n.expect("400 malformed", webhook{unsigned: true, body: "ssl_check=1"})
+}
+
+func TestOrderedNeedsAnEnvelope(t *testing.T) {
+	t.Parallel()
+	ordered := startApp(t, "sender").deliver("app", "ordered")
+	n := start(t, "", hook(ordered, "sender github", "fields {\nenvelope repository.id\n}"))
+	contains(t, "the refusal", fmt.Sprint(n.tryReload("", hook(ordered, "sender github"))), "nothing groups github's events")
+}

@@ -172,6 +172,10 @@ func (o *Options) Check() error {
 	if err := o.CheckValues(); err != nil {
 		return err
 	}
+	from, err := o.sender()
+	if err != nil {
+		return err
+	}
 	named := map[string]bool{}
 	for _, d := range o.Deliver {
 		if d == nil {
@@ -184,6 +188,9 @@ func (o *Options) Check() error {
 			return fmt.Errorf("two destinations are named %q; each needs its own name, which its backlog goes by", d.Name)
 		}
 		named[d.Name] = true
+		if d.Ordered && from.Fields.Envelope == "" {
+			return fmt.Errorf("destination %q is ordered, but nothing groups %s's events, so none would wait for another; say what does, with envelope in a fields block", d.Name, from.Name)
+		}
 		if event.Patterns(o.Events).Excludes(d.Events) {
 			return fmt.Errorf("destination %q would get nothing, as the endpoint's events leave out all of its own; add them there", d.Name)
 		}

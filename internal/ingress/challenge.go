@@ -3,6 +3,7 @@ package ingress
 import (
 	"io"
 	"net/http"
+	"net/url"
 	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
@@ -30,7 +31,33 @@ func (x *Exchange) answerChallenge(now time.Time) (answered bool, err error) {
 	return true, nil
 }
 
-// answerHandshake answers the same question from a sender that asks it in a signed body.
+// maxProbeBytes is far more than a probe's one field and token.
+const maxProbeBytes = 1 << 10
+
+// answerProbe answers a sender's unsigned check of the certificate. Nothing of it is stored or forwarded.
+// It may use up the body of another unsigned request, which will be refused.
+func (rc *Receiver) answerProbe(x *Exchange) (answered bool) {
+	r, field := x.Request, x.Endpoint.Sender.ProbeField
+	if field == "" || r.ContentLength > maxProbeBytes {
+		return false
+	}
+	if _, signed := signature.SchemeOf(r.Header); signed {
+		return false
+	}
+	body, release, err := rc.uploads.read(x.Writer, r, maxProbeBytes)
+	defer release()
+	if err != nil {
+		return false
+	}
+	form, err := url.ParseQuery(string(body))
+	if err != nil || form.Get(field) != "1" {
+		return false
+	}
+	x.answer(http.StatusOK, monitor.Challenge, "")
+	return true
+}
+
+// answerHandshake is answerChallenge for a sender that asks in a signed body.
 func (x *Exchange) answerHandshake(verified []byte) (answered bool) {
 	challenge, asked := x.Endpoint.Sender.Handshake(verified)
 	if !asked {

@@ -165,6 +165,9 @@ func (rc *Receiver) receive(x *Exchange, now time.Time) error {
 	if r.ContentLength > endpoint.MaxBody {
 		return bodyRefusal(errTooLarge, endpoint)
 	}
+	if rc.answerProbe(x) {
+		return nil
+	}
 	stamp, err := signature.ReadStamp(endpoint.Sender.Scheme, r.Header)
 	if err != nil {
 		return err

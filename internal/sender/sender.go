@@ -28,6 +28,8 @@ type Sender struct {
 	Needs200 bool
 	// HandshakeType is the type of a signed request whose "challenge" must be sent back.
 	HandshakeType string
+	// ProbeField is 1 in the unsigned form with which the provider checks the certificate.
+	ProbeField string
 }
 
 // Standard is Bona Fide, and any other sender of Standard Webhooks.
@@ -69,7 +71,7 @@ var senders = []Sender{
 		},
 	},
 	{
-		Name: "slack", Scheme: signature.Slack, IDPath: "event_id", Needs200: true, HandshakeType: "url_verification",
+		Name: "slack", Scheme: signature.Slack, IDPath: "event_id", Needs200: true, HandshakeType: "url_verification", ProbeField: "ssl_check",
 		Fields: event.Fields{Type: "event.type", CreatedAt: "event_time"},
 	},
 	{
