@@ -52,6 +52,9 @@ func (q *Query) Selects(d *Delivery) bool {
 	return (q.Destination == "" || q.Destination == d.Destination) && among(q.States, d.State) && q.Answers.selects(d)
 }
 
+// Discards reports whether [Ledger.Discard] would give up on a delivery of an event that the query matches.
+func (q *Query) Discards(d *Delivery) bool { return !d.State.Finished() && q.Selects(d) }
+
 // InRange reports whether an event is within the query's bounds.
 func (q *Query) InRange(seq uint64, received Time) bool {
 	return seq > q.After && (q.Before == 0 || seq < q.Before) &&

@@ -185,7 +185,7 @@ func (d *Delivery) replayedAt(t Time) bool {
 func (e *Event) discard(query *Query) (changed bool) {
 	for i := range e.Deliveries {
 		d := &e.Deliveries[i]
-		if d.State.Finished() || !query.Selects(d) {
+		if !query.Discards(d) {
 			continue
 		}
 		d.State, changed = Discarded, true

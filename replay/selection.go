@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,6 +44,8 @@ type Selection struct {
 
 	// After and Before bound Seq, for paging and for acting on just what a preview showed. They are not parameters.
 	After, Before uint64
+	// Previewed, unless empty, takes the place of Seqs: it is the events that a preview of this selection found.
+	Previewed []uint64
 	// Forward makes Limit keep the oldest.
 	Forward bool
 }
@@ -183,6 +186,12 @@ func (s Selection) Values() url.Values {
 	return values
 }
 
+// unrecorded has signed_by since a secret is easily given for its fingerprint.
+var unrecorded = []string{"id", "seq", "envelope", "external_id", "where", "contains", "signed_by"}
+
+// nameLike takes names, patterns and times, but not an email address or a full name that went to the wrong flag.
+var nameLike = regexp.MustCompile(`^[\pL\pN_.,:/*?-]+$`)
+
 // Impersonal describes the selection without the text that a person typed freely,
 // which may be about someone, and which erasure could not reach where this goes.
 func (s Selection) Impersonal() string {
@@ -191,7 +200,7 @@ func (s Selection) Impersonal() string {
 	for _, name := range Parameters {
 		switch {
 		case !values.Has(name):
-		case slices.Contains([]string{"id", "seq", "envelope", "external_id", "where", "contains"}, name):
+		case slices.Contains(unrecorded, name), !nameLike.MatchString(strings.Join(values[name], ",")):
 			terms = append(terms, name+"=…")
 		default:
 			terms = append(terms, name+"="+strings.Join(values[name], ","))
@@ -205,6 +214,9 @@ func (s Selection) Everything() bool { return len(s.Values()) == 0 }
 
 // query leaves out the external id, the payload and the limit.
 func (s Selection) query() dedup.Query {
+	if len(s.Previewed) > 0 {
+		s.Seqs = s.Previewed
+	}
 	return dedup.Query{
 		IDs: s.IDs, Endpoint: s.Endpoint, Types: s.Types, States: s.States, Envelope: s.Envelope, SoleSigner: s.SignedBy,
 		Seqs: s.Seqs, Destination: s.Destination, Answers: s.Status, Mode: s.Mode, After: s.After, Before: s.Before,

@@ -83,8 +83,7 @@ func (c *call) events() error {
 		}
 		return c.send(record)
 	}
-	// What is kept may be all that is personal, so the activity does not call that redacted.
-	return c.operator.Export(ctx, c.selection, c.flag("redact") && len(keep) == 0, func(export operator.Exporter) error {
+	return c.operator.Export(ctx, c.selection, c.flag("redact"), len(keep), func(export operator.Exporter) error {
 		return stream(func(s replay.Selection) error { return export(s, sendRecord) })
 	})
 }

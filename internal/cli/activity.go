@@ -138,7 +138,9 @@ func eventsOf(a *operator.Action, most int) string {
 // detailOf gives a replay's counts, and why an action failed.
 func detailOf(a *operator.Action) string {
 	var parts []string
-	if a.Redacted {
+	if a.KeptPaths > 0 {
+		parts = append(parts, "redacted except for "+human.Count(a.KeptPaths, "path"))
+	} else if a.Redacted {
 		parts = append(parts, "redacted")
 	}
 	if a.Replay != nil && a.Events+a.Replay.Skipped > 0 {

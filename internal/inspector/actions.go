@@ -22,7 +22,10 @@ func (v *visit) seeAction(id string) { seeOther(v.w, "action?"+url.Values{"id": 
 
 // selected reads the selection of a preview or an action. It never selects everything.
 func (v *visit) selected(others ...string) (replay.Selection, error) {
-	s, err := parseSelection(v.r.Form, append(others, "all")...)
+	s, err := parseSelection(v.r.Form, append(others, "all", "previewed")...)
+	if err == nil && v.r.Form.Has("previewed") {
+		s.Previewed, err = unpackSeqs(v.r.Form.Get("previewed"))
+	}
 	switch {
 	case err != nil || !s.Everything():
 	case v.r.Form.Has("all"):

@@ -28,6 +28,12 @@ type preview struct {
 // Shown is how many events the page names at most.
 func (*preview) Shown() int { return pageEvents }
 
+// bind holds the action to these events. A bound is not enough: an old event can come into a selection by failing.
+func (p *preview) bind(seqs []uint64) {
+	p.Events = len(seqs)
+	p.Confirm.Form.Set("previewed", packSeqs(seqs))
+}
+
 func (v *visit) preview() error {
 	form := v.r.Form
 	p := &preview{Self: target{Page: "preview", Form: form}, Back: listOf(form.Get("back"))}
@@ -94,24 +100,23 @@ func (v *visit) previewReplay(p *preview, s replay.Selection) (err error) {
 	if request.OnlyUndelivered {
 		p.Confirm.Form.Set("undelivered", "1")
 	}
-	p.Events, err = v.operator.PreviewReplay(v.r.Context(), request, pageEvents, func(result replay.Result) error {
+	seqs, err := v.operator.PreviewReplay(v.r.Context(), request, pageEvents, func(result replay.Result) error {
 		p.Routes = append(p.Routes, result)
 		return nil
 	})
+	p.bind(seqs)
 	return err
 }
 
 func (v *visit) previewDiscard(p *preview, s replay.Selection) (err error) {
 	p.Confirm = confirmation(operator.Discarded, s)
-	p.Events, err = v.operator.Discardable(v.r.Context(), s)
-	if err != nil || p.Events == 0 {
+	seqs, err := v.operator.Discardable(v.r.Context(), s)
+	if err != nil || len(seqs) == 0 {
 		return err
 	}
-	if len(s.States) == 0 {
-		s.States = dedup.States
-	}
-	s.States = slices.DeleteFunc(slices.Clone(s.States), dedup.State.Finished)
-	page, err := v.operator.Page(v.r.Context(), s, min(p.Events, pageEvents), searchPatience)
+	p.bind(seqs)
+	newest := replay.Selection{Seqs: seqs[max(0, len(seqs)-pageEvents):]}
+	page, err := v.operator.Page(v.r.Context(), newest, pageEvents, 0)
 	p.Sample = page.Events
 	return err
 }

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// keptActions is about how many are kept. Older ones go, a few at a time.
+	// keptActions is about how many changes are kept, and how many readings. Older ones go, a few at a time.
 	keptActions = 2000
 	// keptIDs is how many of its events an action names.
 	keptIDs = 50
@@ -66,6 +66,8 @@ type Action struct {
 	// Selection is as it was asked for, without the text that may be personal.
 	Selection string `json:"selection"`
 	Redacted  bool   `json:"redacted,omitempty"`
+	// KeptPaths is how many paths a redaction was told to leave. They may name people, so only this is recorded.
+	KeptPaths int `json:"kept_paths,omitempty"`
 
 	Events int `json:"events"`
 	// EventIDs are the first few.
@@ -152,11 +154,23 @@ func (o *Operator) log(a *Action) {
 func (o *Operator) save(ctx context.Context, action *Action) {
 	ctx = context.WithoutCancel(ctx)
 	err := o.update(ctx, action.ID, func(stored *storedAction) { stored.Action = *action })
-	if err == nil && mathrand.N(32) == 0 {
-		err = o.trim(ctx)
-	}
 	if err != nil {
 		o.gateway.Monitor.Log().Error("cannot record an action in the activity", "id", action.ID, "error", err.Error())
+		return
+	}
+	o.trimNowAndThen(ctx)
+}
+
+func (o *Operator) trimNowAndThen(ctx context.Context) {
+	if mathrand.N(32) != 0 {
+		return
+	}
+	actions, err := o.stored(ctx)
+	for _, id := range surplus(actions) {
+		err = cmp.Or(err, o.ledger.DeleteSetting(ctx, activityPrefix+id))
+	}
+	if err != nil {
+		o.gateway.Monitor.Log().Error("cannot remove old actions from the activity", "error", err.Error())
 	}
 }
 
@@ -170,21 +184,24 @@ func (o *Operator) stored(ctx context.Context) ([]storedAction, error) {
 	return slices.SortedFunc(maps.Values(byName), func(a, b storedAction) int { return cmp.Or(b.At.Compare(a.At), cmp.Compare(a.ID, b.ID)) }), err
 }
 
-// trim removes refusals first, so that a user who may do nothing cannot push out what others did.
-func (o *Operator) trim(ctx context.Context) error {
-	actions, err := o.stored(ctx)
-	kept, refusals := 0, 0
+// surplus returns the ids of the actions to remove, given all, newest first. Refusals, readings and changes
+// each have their own room, so that a user who may change nothing cannot push out what others did.
+func surplus(actions []storedAction) (ids []string) {
+	refusals, readings, changes := keptActions/10, keptActions, keptActions
 	for _, action := range actions {
-		if action.Outcome == Refused {
-			refusals++
+		room := &changes
+		switch {
+		case action.Outcome == Refused:
+			room = &refusals
+		case action.Kind == Exported || action.Kind == Revealed:
+			room = &readings
 		}
-		if kept >= keptActions || (action.Outcome == Refused && refusals > keptActions/10) {
-			err = cmp.Or(err, o.ledger.DeleteSetting(ctx, activityPrefix+action.ID))
-		} else {
-			kept++
+		*room--
+		if *room < 0 {
+			ids = append(ids, action.ID)
 		}
 	}
-	return err
+	return ids
 }
 
 // Activity returns the latest actions, newest first; all that are kept if limit is zero.

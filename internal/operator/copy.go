@@ -12,9 +12,9 @@ import (
 type Exporter func(s replay.Selection, visit func(*replay.Record) error) error
 
 // Export records one action, however often run calls the exporter, as it does when it follows new events.
-func (o *Operator) Export(ctx context.Context, s replay.Selection, redacted bool, run func(Exporter) error) error {
+func (o *Operator) Export(ctx context.Context, s replay.Selection, redacted bool, keptPaths int, run func(Exporter) error) error {
 	action := o.newAction(Exported, s)
-	action.Redacted = redacted
+	action.Redacted, action.KeptPaths = redacted, keptPaths
 	return o.perform(ctx, action, func() error {
 		return run(func(s replay.Selection, visit func(*replay.Record) error) error {
 			query, err := o.find(ctx, s)

@@ -26,14 +26,20 @@ func (o *Operator) Discard(ctx context.Context, s replay.Selection) (Action, err
 	return *action, err
 }
 
-// Discardable counts the events that Discard would change.
-func (o *Operator) Discardable(ctx context.Context, s replay.Selection) (int, error) {
+// Discardable returns the seqs of the events that Discard would change.
+func (o *Operator) Discardable(ctx context.Context, s replay.Selection) (seqs []uint64, err error) {
 	query, err := o.targets(ctx, s)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	query.Unfinished = true
-	return o.count(ctx, query)
+	err = o.ledger.Each(ctx, query, func(e *dedup.Event) error {
+		if slices.ContainsFunc(e.Deliveries, func(d dedup.Delivery) bool { return query.Discards(&d) }) {
+			seqs = append(seqs, e.Seq)
+		}
+		return nil
+	})
+	return seqs, err
 }
 
 // SetPaused holds or frees the destination called name, which is

@@ -43,21 +43,22 @@ func (o *Operator) events(ctx context.Context, request Replay) (dedup.Query, err
 	return o.targets(ctx, s)
 }
 
-// PreviewReplay returns how many events are selected, and reports where the oldest so many would go; all of them for zero.
-func (o *Operator) PreviewReplay(ctx context.Context, request Replay, most int, report func(replay.Result) error) (events int, err error) {
+// PreviewReplay returns the seqs of the selected events, and reports where the oldest so many would go; all of them for zero.
+func (o *Operator) PreviewReplay(ctx context.Context, request Replay, most int, report func(replay.Result) error) (seqs []uint64, err error) {
 	query, err := o.events(ctx, request)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	events, err = o.count(ctx, query)
-	if err != nil {
-		return 0, err
+	err = o.ledger.Each(ctx, query, func(e *dedup.Event) error {
+		seqs = append(seqs, e.Seq)
+		return nil
+	})
+	if err != nil || len(seqs) == 0 {
+		return nil, err
 	}
-	if most > 0 {
-		query.Limit = min(most, cmp.Or(query.Limit, most))
-	}
+	query.Seqs = seqs[:min(len(seqs), cmp.Or(most, len(seqs)))]
 	config := o.gateway.Config()
-	return events, o.ledger.Each(ctx, query, func(e *dedup.Event) error {
+	return seqs, o.ledger.Each(ctx, query, func(e *dedup.Event) error {
 		routing, refusal, err := request.route(ctx, config, o.ledger, e)
 		if refusal != nil {
 			return report(*refusal)
@@ -126,6 +127,10 @@ func (o *Operator) Replay(ctx context.Context, request Replay, report func(repla
 func (r *replayRun) schedule(ctx context.Context) error {
 	query, err := r.events(ctx, r.request)
 	if err != nil {
+		return err
+	}
+	// It may have been cancelled during a search.
+	if err := r.saveRounds(ctx); err != nil || r.stored.Stopping {
 		return err
 	}
 	savedAt := time.Now()
@@ -203,6 +208,9 @@ func (r *replayRun) saveRounds(ctx context.Context) error {
 // finish leaves the action unfinished if it has deliveries to follow.
 func (r *replayRun) finish(ctx context.Context, cause error) error {
 	r.stored.conclude(cause)
+	if cause == nil && r.stored.Stopping {
+		r.stored.Outcome = Stopped
+	}
 	r.log(&r.stored.Action)
 	r.stored.Scheduled = true
 	if len(r.stored.Rounds) > 0 {
@@ -212,6 +220,7 @@ func (r *replayRun) finish(ctx context.Context, cause error) error {
 	if err == nil && r.stored.Stopping {
 		err = r.takeBack(ctx, r.stored, func(string) {})
 	}
+	r.trimNowAndThen(ctx)
 	return cmp.Or(cause, err)
 }
 

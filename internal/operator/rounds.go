@@ -67,6 +67,8 @@ func (c *ReplayCounts) add(d *dedup.Delivery, began dedup.Time) {
 	}
 }
 
+func (c *ReplayCounts) unsettled() int { return c.Waiting + c.Retrying }
+
 // refresh counts a running replay's deliveries, and records its end if that has come.
 func (o *Operator) refresh(ctx context.Context, stored storedAction) (Action, error) {
 	action := stored.Action
@@ -74,7 +76,9 @@ func (o *Operator) refresh(ctx context.Context, stored storedAction) (Action, er
 		return action, nil
 	}
 	counts := ReplayCounts{Skipped: action.Replay.Skipped}
+	running := false
 	for _, r := range stored.Rounds {
+		before := counts.unsettled()
 		err := o.ledger.Each(ctx, dedup.Query{Seqs: r.Seqs}, func(e *dedup.Event) error {
 			counts.add(e.Delivery(r.Destination), dedup.At(action.At))
 			return nil
@@ -82,9 +86,12 @@ func (o *Operator) refresh(ctx context.Context, stored storedAction) (Action, er
 		if err != nil {
 			return action, err
 		}
+		// What was pending anyway goes on after a cancel, but no longer as this replay.
+		released := stored.Stopping && r.Was == dedup.Pending
+		running = running || (counts.unsettled() > before && !released)
 	}
 	action.Replay = &counts
-	if counts.Waiting+counts.Retrying > 0 || (!stored.Scheduled && time.Since(action.At) < abandonedAfter) {
+	if running || (!stored.Scheduled && time.Since(action.At) < abandonedAfter) {
 		return action, nil
 	}
 	switch {
@@ -113,6 +120,7 @@ func (o *Operator) refreshAll(ctx context.Context) error {
 // Cancel stops a replay, and returns it. Its deliveries that still wait go back to how they stood before.
 func (o *Operator) Cancel(ctx context.Context, id string) (replayed Action, err error) {
 	action := o.newAction(Cancelled, replay.Selection{})
+	action.Selection = "" // and not "all", if there is no such action
 	err = o.perform(ctx, action, func() error {
 		stored, err := o.read(ctx, id)
 		if err != nil {
@@ -144,23 +152,13 @@ func (o *Operator) Cancel(ctx context.Context, id string) (replayed Action, err 
 
 // takeBack leaves alone the deliveries that were pending before the replay: they are still owed.
 func (o *Operator) takeBack(ctx context.Context, stored storedAction, taken func(id string)) error {
-	var kept []round
 	for _, r := range stored.Rounds {
 		if r.Was == dedup.Pending {
 			continue
 		}
-		kept = append(kept, r)
 		if err := o.ledger.TakeBack(ctx, r.Seqs, r.Destination, dedup.At(stored.At), cmp.Or(r.Was, dedup.Discarded), taken); err != nil {
 			return err
 		}
 	}
-	return o.update(ctx, stored.ID, func(latest *storedAction) {
-		if len(latest.Rounds) == 0 || !latest.Scheduled {
-			return
-		}
-		latest.Rounds = kept
-		if len(kept) == 0 {
-			latest.Outcome = Stopped
-		}
-	})
+	return nil
 }
