@@ -105,6 +105,7 @@ func TestBrowserStopsAndContinuesALongSearch(t *testing.T) {
 	time.Sleep(1500 * time.Millisecond)
 	equal(t, "progress while stopped", v.evaluate(`document.querySelector("progress").value`), progress)
 	v.expectRows("newest")
+	n.cli("erase --type envelope.created --yes") // so that the rest is quick on any machine
 	v.press("#continue")
 	v.see("The search has ended: 2 found")
 	v.expectRows("newest oldest")

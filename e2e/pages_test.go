@@ -62,13 +62,13 @@ func TestAnEventPageShowsNothingPersonalUnasked(t *testing.T) {
 			{"array", `[{"name":"Dana"}]`, "not a JSON object", []string{"Dana"}},
 			{"form", "name=Dana", "not a JSON object", []string{"Dana"}},
 			{"cut", `{"data":{"name":"Dana`, "not a JSON object", []string{"Dana"}},
-			{"nested", `{"data":[{"values":"Dana"}]}`, "hidden", []string{"Dana"}},
+			{"nested", `{"type":"envelope.sealed","data":[{"values":"Dana"}]}`, "hidden", []string{"Dana"}},
 			{"recipient", `{"data":{"envelope":{"recipients":[{"role":"tenant","name":"Dana"}]}}}`, "tenant", []string{"Dana"}},
 			{"latin", "{\"name\":\"Ren\xe9e\"}", "not valid UTF-8", []string{`Ren\xe9e`}},
 			{"marked", "\ufeff" + `{"data":{"values":"Dana"}}`, "byte order mark", []string{"Dana"}},
 			{"gzip", packed.String(), "came as gzip", []string{"Dana"}},
-			{"large", `{"data":{"pad":[` + filler + `0],"values":{"name":"\u05d3\u05e0\u05d4"},"last":"the end"}}`, "Shortened", []string{"דנה", "the end"}},
-			{"long", `{"data":{"values":{"essay":"` + strings.Repeat("x", 3<<20) + `the end"}}}`, "hidden", []string{"the end"}},
+			{"large", `{"type":"envelope.sealed","data":{"pad":[` + filler + `0],"values":{"name":"\u05d3\u05e0\u05d4"},"last":"the end"}}`, "Shortened", []string{"דנה", "the end"}},
+			{"long", `{"type":"envelope.sealed","data":{"values":{"essay":"` + strings.Repeat("x", 3<<20) + `the end"}}}`, "hidden", []string{"the end"}},
 		}
 		for _, c := range cases {
 			n.expect("202 accepted", webhook{id: c.id, body: c.body, target: hookPath + "?who=queried"})

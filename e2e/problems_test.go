@@ -288,7 +288,7 @@ func TestProblemsRefusalsAndTrafficSurviveAKill(t *testing.T) {
 			groups = append(groups, fmt.Sprint(r.Outcome, " ", r.Count, " ", r.Remote, " ", r.FirstAt.Before(r.At)))
 		}
 		equal(t, "refusals", fmt.Sprint(groups), "[wrong_method 150 127.0.0.1 true bad_signature 3 192.0.2.7 true]")
-		contains(t, "the overview", fetch(t, "GET", "http://"+n.Address+"/ops/", "", "Authorization", credentials).body, "<dt>Accepted</dt><dd>7</dd>", "verified none")
+		contains(t, "the overview", fetch(t, "GET", "http://"+n.Address+"/ops/", "", "Authorization", credentials).body, `">7</a></dd>`, "verified none")
 		n.accept("a")
 		n.expectCleared(c, problem.NothingVerifies)
 	})

@@ -184,6 +184,7 @@ func TestFieldsAndKeptHeaders(t *testing.T) {
 	for _, got := range []request{a.await("evt_1", 1), a.await("evt_1", 2)} {
 		equal(t, "the headers", got.Header.Get("X-Tenant")+" "+got.Header.Get("Bonafide-Endpoint")+got.Header.Get("Authorization"), "acme default")
 	}
+	lacks(t, "show", n.cli("show evt_1"), "acme")
 	lacks(t, "a redacted export", n.cli("export evt_1 --redact"), "acme", "cus_9")
 	contains(t, "an erasure by customer", n.cli("erase --external-id cus_9 --yes"), "evt_1", "evt_2")
 
@@ -210,4 +211,18 @@ func TestStrippedSignaturesAreAProblem(t *testing.T) {
 	contains(t, "the warnings", n.warnings(), "no proxy drops")
 	n.expect("204 delivered", webhook{id: "evt_1"})
 	equal(t, "the warnings once one has verified", n.warnings(), "")
+}
+
+func TestErasureStaysWithItsSender(t *testing.T) {
+	t.Parallel()
+	shop := func(name string) string {
+		return "bonafide_webhooks /" + name + " {\nname " + name + "\nsecret {env.SECRET}\nfields {\nenvelope order\n}\n}\n"
+	}
+	n := start(t, "", shop("books")+shop("toys")+"respond 204")
+	for id, target := range map[string]string{"book_1": "/books", "book_2": "/books", "toy_1": "/toys"} {
+		n.expect("204 delivered", webhook{id: id, target: target, body: `{"order":7}`})
+	}
+	erased := n.cli("erase book_1 --yes")
+	contains(t, "the erasure", erased, "book_1", "book_2")
+	lacks(t, "the erasure", erased, "toy_1")
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -79,8 +81,12 @@ func printRecord(out *output, r *replay.Record) {
 	} else {
 		facts.row("Payload", humanize.IBytes(uint64(r.Size))+"; print it with --body")
 		facts.row("Request", strings.TrimSuffix("POST "+r.Request.Host+r.Request.Path+"?"+r.Request.Query, "?"))
-		for _, header := range r.Request.Message().Shown(r.ID)[1:] {
-			facts.row(header.Name, header.Value)
+		for _, header := range r.Request.Message().Shown(r.ID) {
+			if signature.IsHeader(header.Name) || sender.KeptByDefault(header.Name) {
+				facts.row(header.Name, header.Value)
+			} else {
+				facts.row(header.Name, "hidden; --json has it") // it may be a credential
+			}
 		}
 	}
 	facts.print()

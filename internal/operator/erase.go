@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
@@ -126,10 +127,12 @@ func (o *Operator) eachErasable(ctx context.Context, subject replay.Selection, v
 	if err != nil {
 		return false, err
 	}
-	envelopes := map[string]bool{}
+	envelopes := map[string][]string{} // with the endpoints that they were matched at
 	err = o.ledger.Each(ctx, query, func(e *dedup.Event) error {
 		matched = true
-		envelopes[e.Envelope] = true
+		if !slices.Contains(envelopes[e.Envelope], e.Endpoint) {
+			envelopes[e.Envelope] = append(envelopes[e.Envelope], e.Endpoint)
+		}
 		visit(e)
 		return nil
 	})
@@ -140,6 +143,9 @@ func (o *Operator) eachErasable(ctx context.Context, subject replay.Selection, v
 			break
 		}
 		err = o.ledger.Each(ctx, dedup.Query{Endpoint: subject.Endpoint, Envelope: envelope, Before: subject.Before}, func(e *dedup.Event) error {
+			if !slices.ContainsFunc(envelopes[envelope], func(endpoint string) bool { return o.shareEnvelopes(endpoint, e.Endpoint) }) {
+				return nil
+			}
 			isOwn := func(index []byte) bool { return bytes.Equal(index, e.Vault.Index) }
 			if subject.ExternalID == "" || e.Vault.Index == nil || slices.ContainsFunc(own, isOwn) {
 				visit(e)
@@ -148,4 +154,14 @@ func (o *Operator) eachErasable(ctx context.Context, subject replay.Selection, v
 		})
 	}
 	return matched, err
+}
+
+// shareEnvelopes reports whether an envelope id means the same at two endpoints. Bona Fide's
+// do everywhere, but another sender's "7" is its own. A removed endpoint counts as Bona Fide's.
+func (o *Operator) shareEnvelopes(a, b string) bool {
+	hasOwnIDs := func(name string) bool {
+		endpoint := o.gateway.Config().Endpoint(name)
+		return endpoint != nil && endpoint.Sender.Fields.Envelope != event.BonaFide.Envelope
+	}
+	return a == b || (!hasOwnIDs(a) && !hasOwnIDs(b))
 }

@@ -72,7 +72,7 @@ func (c *ReplayCounts) unsettled() int { return c.Waiting + c.Retrying }
 // refresh counts a running replay's deliveries, and records its end if that has come.
 func (o *Operator) refresh(ctx context.Context, stored storedAction) (Action, error) {
 	action := stored.Action
-	if len(stored.Rounds) == 0 {
+	if action.Kind != Replayed || action.Outcome != Unfinished {
 		return action, nil
 	}
 	counts := ReplayCounts{Skipped: action.Replay.Skipped}
@@ -94,17 +94,20 @@ func (o *Operator) refresh(ctx context.Context, stored storedAction) (Action, er
 	if running || (!stored.Scheduled && time.Since(action.At) < abandonedAfter) {
 		return action, nil
 	}
+	if !stored.Scheduled {
+		action.Error = "the gateway stopped before all of it was scheduled; replay the rest"
+	}
 	switch {
 	case action.Error != "" || (counts.Refused > 0 && !stored.Stopping):
 		action.Outcome = Failed
 	case stored.Stopping:
 		action.Outcome = Stopped
-	case stored.Scheduled:
+	default:
 		action.Outcome = Done
 	}
 	// If the store cannot write, the end is worked out again next time.
 	_ = o.update(ctx, action.ID, func(latest *storedAction) {
-		if len(latest.Rounds) > 0 {
+		if latest.Outcome == Unfinished {
 			*latest = storedAction{Action: action}
 		}
 	})
