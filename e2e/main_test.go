@@ -157,7 +157,10 @@ func newNode(t testing.TB, env ...string) *node {
 		if t.Failed() {
 			t.Logf("the gateway's log ends:\n%s", n.log()[max(0, len(n.log())-5000):])
 		}
-		lacks(t, "the log", n.log(), "DATA RACE", "panic", secret("sender")[6:], secret("app")[6:])
+		if _, report, found := strings.Cut(n.log(), "DATA RACE"); found {
+			t.Errorf("the gateway has a data race:%.12000s", report)
+		}
+		lacks(t, "the log", n.log(), "panic", secret("sender")[6:], secret("app")[6:])
 	})
 	return n
 }

@@ -89,12 +89,20 @@ func TestNothingIsSentAfterACommandReturns(t *testing.T) {
 			operator.cli("pause app")
 			far, link := startLinked(t, dsn, 0, hook(a.deliver("app")))
 			far.status()
-			link.CutWhen(func(chunk []byte) (int, bool) { return len(chunk), isLease(chunk) })
-			operator.cli("resume app")
-			eventually(t, "the link is cut", link.IsCut)
 			eventually(t, "the far node has leases", func() bool {
-				leases, err := rig.Value[int](dsn, "SELECT count(*) FROM bonafide_leases")
-				return err == nil && leases >= 16
+				link.CutWhen(func(chunk []byte) (int, bool) { return len(chunk), isLease(chunk) })
+				fetch(t, "POST", "http://"+operator.Admin+"/bonafide/resume?name=app", "")
+				leased := rig.Until(5*time.Second, func() bool {
+					leases, err := rig.Value[int](dsn, "SELECT count(*) FROM bonafide_leases")
+					return err == nil && leases >= 16 && link.IsCut()
+				})
+				if !leased { // it asked just before the resume, and got nothing
+					operator.cli("pause app")
+					link.CutWhen(nil)
+					link.Mend()
+					far.status()
+				}
+				return leased
 			})
 			operator.cli(command)
 			sent := len(a.seen(""))
