@@ -53,7 +53,7 @@ func (l *Log) Check(described Segment) (displaced, cut bool) {
 		return false, false
 	}
 	s.noteCut(described.Size)
-	displaced = l.displaced(s.Name(), s.file)
+	displaced = l.displaced(described.Name(), s.file) // the name of s would be read along with its size, which needs the lock
 	if l.find(described.Number) == nil {
 		return false, false // it was RemoveOldest
 	}
