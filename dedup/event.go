@@ -2,6 +2,9 @@
 // go and what became of it. State changes are pure functions on an [Event]; a
 // [Store] applies them atomically and durably; a [Ledger] joins the two and
 // keeps payloads sealed.
+//
+// It and the packages below it are parts of the gateway, and not an API: they
+// may change in any release. Other programs use the HTTP API, or an export.
 package dedup
 
 import (
@@ -10,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // Site is the destination of a pass-through endpoint: its Caddy site's own routes.
@@ -105,18 +110,7 @@ type Event struct {
 	Deliveries []Delivery `cbor:"16,keyasint,omitempty"`
 
 	// Vault is stored apart from the rest, so that it can be destroyed.
-	Vault Vault `cbor:"-"`
-}
-
-// Vault is the part of an event that erasure destroys. Without it, the payload
-// and the saved responses are noise.
-type Vault struct {
-	_ struct{} `cbor:",toarray"`
-
-	// Index is a hash of the external id, if there is one.
-	Index []byte
-	// Sealed holds the event's own key and its external id.
-	Sealed []byte
+	Vault seal.Vault `cbor:"-"`
 }
 
 // Delivery is an event's way to one destination.

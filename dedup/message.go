@@ -1,14 +1,9 @@
 package dedup
 
 import (
-	"bytes"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
-	"sync/atomic"
-
-	"github.com/fxamacker/cbor/v2"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
@@ -67,55 +62,6 @@ type Response struct {
 
 	Location string
 	Body     []byte
-}
-
-// head is a message without its body, and its CBOR.
-type head struct {
-	Message
-	encoded []byte
-}
-
-// A sender's messages within a second differ only in their bodies, and comparing
-// is several times cheaper than encoding or decoding.
-var lastSealed, lastOpened atomic.Pointer[head]
-
-// describes must compare every field but the body.
-func (h *head) describes(m *Message) bool {
-	return h != nil && h.SignedAt == m.SignedAt && h.Scheme == m.Scheme && h.TLS == m.TLS &&
-		h.Host == m.Host && h.Path == m.Path && h.Query == m.Query && slices.Equal(h.Headers, m.Headers)
-}
-
-// sealMessage seals the message's CBOR followed by its body, as [sealer.sealIn] does.
-func (s sealer) sealMessage(buffer *bytes.Buffer, m *Message) []byte {
-	h := lastSealed.Load()
-	if !h.describes(m) {
-		h = &head{Message: *m}
-		h.Body, h.Headers = nil, slices.Clone(m.Headers)
-		h.encoded, _ = cbor.Marshal(&h.Message) // plain data always encodes
-		lastSealed.Store(h)
-	}
-	return s.sealIn(buffer, forPayload, h.encoded, m.Body)
-}
-
-// openMessage overwrites sealed.
-func (s sealer) openMessage(sealed []byte) (*Message, error) {
-	plain, err := s.openInPlace(forPayload, sealed)
-	if err != nil {
-		return nil, err
-	}
-	h := lastOpened.Load()
-	if h == nil || !bytes.HasPrefix(plain, h.encoded) {
-		h = new(head)
-		body, err := decoder.UnmarshalFirst(plain, &h.Message)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
-		}
-		h.encoded = bytes.Clone(plain[:len(plain)-len(body)])
-		lastOpened.Store(h)
-	}
-	m := h.Message
-	m.Headers, m.Body = slices.Clone(h.Headers), plain[len(h.encoded):]
-	return &m, nil
 }
 
 // Shown returns the message's headers for display, after its id and timestamp.

@@ -1,6 +1,10 @@
 package dedup
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
+)
 
 // Write is the net effect of a batch on one event.
 type Write struct {
@@ -19,7 +23,7 @@ func (w *Write) Event() *Event {
 }
 
 // NewVault returns the vault that the write adds, with its payload; nil if it adds none.
-func (w *Write) NewVault() *Vault {
+func (w *Write) NewVault() *seal.Vault {
 	switch {
 	case w.After == nil || w.After.Vault.Sealed == nil:
 		return nil
@@ -57,7 +61,7 @@ func Plan(changes []*Change, head *uint64, load func(*Change) (*Event, error)) (
 	byKey, bySeq := make(map[Key]*Write, len(changes)), make(map[uint64]*Write, len(changes))
 	writes := make([]*Write, 0, len(changes))
 	for _, change := range changes {
-		if change.Edit == nil || change.HoldLost {
+		if change.Edit == nil || change.TicketLost {
 			continue
 		}
 		write := bySeq[change.Seq]

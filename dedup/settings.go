@@ -1,13 +1,17 @@
 package dedup
 
-import "context"
+import (
+	"context"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
+)
 
 // ReadSetting returns a named record; the zero value if there is none.
 func ReadSetting[T any](ctx context.Context, l *Ledger, name string) (T, error) {
 	var value T
 	data, err := l.store.Setting(ctx, name)
 	if data != nil {
-		err = Decode(data, &value)
+		err = codec.Decode(data, &value)
 	}
 	return value, err
 }
@@ -17,11 +21,11 @@ func ReadSetting[T any](ctx context.Context, l *Ledger, name string) (T, error) 
 func UpdateSetting[T any](ctx context.Context, l *Ledger, name string, update func(*T)) error {
 	return l.store.EditSetting(ctx, name, func(old []byte) []byte {
 		value := new(T)
-		if Decode(old, value) != nil {
+		if codec.Decode(old, value) != nil {
 			value = new(T)
 		}
 		update(value)
-		return Encode(value)
+		return codec.Encode(value)
 	})
 }
 
@@ -31,7 +35,7 @@ func ReadSettings[T any](ctx context.Context, l *Ledger, prefix string) (map[str
 	values := make(map[string]T, len(settings))
 	for name, data := range settings {
 		var value T
-		if Decode(data, &value) == nil {
+		if codec.Decode(data, &value) == nil {
 			values[name] = value
 		}
 	}
@@ -40,5 +44,15 @@ func ReadSettings[T any](ctx context.Context, l *Ledger, prefix string) (map[str
 
 // DeleteSetting removes a named record.
 func (l *Ledger) DeleteSetting(ctx context.Context, name string) error {
-	return l.setSetting(ctx, name, nil)
+	return l.EditSetting(ctx, name, func([]byte) []byte { return nil })
+}
+
+// Settings returns every named record, encoded.
+func (l *Ledger) Settings(ctx context.Context) (map[string][]byte, error) {
+	return l.store.Settings(ctx, "")
+}
+
+// EditSetting is [Store.EditSetting].
+func (l *Ledger) EditSetting(ctx context.Context, name string, edit func(old []byte) []byte) error {
+	return l.store.EditSetting(ctx, name, edit)
 }

@@ -4,14 +4,16 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
 // Errors that callers tell apart.
 var (
-	ErrBusy     = errors.New("another copy of the event is with the app")
-	ErrHoldLost = errors.New("the hold on the event ran out, and another has taken over")
-	ErrDamaged  = errors.New("stored data is damaged")
-	ErrGone     = errors.New("the payload is no longer stored")
+	ErrBusy       = errors.New("another copy of the event is with the app")
+	ErrTicketLost = errors.New("the claim or lease on the event ran out, and another has taken over")
+	ErrDamaged    = codec.ErrDamaged
+	ErrGone       = errors.New("the payload is no longer stored")
 )
 
 // Store keeps events. It knows how to file and find them, and nothing of what
@@ -26,7 +28,7 @@ type Store interface {
 	// Claim takes sole hold of an id, whether or not it is stored, for at least
 	// ttl or until a change releases it. It returns the event if there is one,
 	// and [ErrBusy] if the id is held. It fails if a new event could not be stored.
-	Claim(ctx context.Context, key Key, ttl time.Duration) (Hold, *Event, error)
+	Claim(ctx context.Context, key Key, ttl time.Duration) (Ticket, *Event, error)
 
 	// Lease takes sole hold of due deliveries, lowest lane first. Unless the
 	// store changes, no more will be due for wait.
@@ -78,10 +80,10 @@ type Change struct {
 	// Seq, if known, spares the store a lookup, and restricts the change to that
 	// record. Key may then be left out.
 	Seq uint64
-	// Hold, if any, is released by the change. If it is no longer held, the
-	// change is not made, and HoldLost is set.
-	Hold     Hold
-	HoldLost bool
+	// Ticket, if any, is released by the change. If it is no longer held, the
+	// change is not made, and TicketLost is set.
+	Ticket     Ticket
+	TicketLost bool
 	// Edit gets the event, or nil, and returns what to store, or nil for no
 	// change. It may alter its argument. It runs on the store's writer, so it
 	// must be quick and must not call the store. It may run again if the store has
@@ -95,8 +97,8 @@ type Change struct {
 // Weight estimates the bytes that the change adds to a batch.
 func (c *Change) Weight() int { return len(c.Payload) + 2048 }
 
-// Hold is a claim or a lease. Its token fences off a holder that has been replaced.
-type Hold struct {
+// Ticket is a claim or a lease. Its token fences off a holder that has been replaced.
+type Ticket struct {
 	Token uint64
 	// Destination is that of a lease, and empty for a claim.
 	Destination string
@@ -115,8 +117,8 @@ type LeaseRequest struct {
 
 // Lease is the sole right to attempt one delivery.
 type Lease struct {
-	Hold  Hold
-	Event *Event
+	Ticket Ticket
+	Event  *Event
 	// Payload is the sealed payload, if the store had it at hand.
 	Payload []byte
 	// Superseded is true if the destination has answered 2xx to an event of the same
@@ -125,7 +127,7 @@ type Lease struct {
 }
 
 // Delivery returns the leased delivery, as it was when leased.
-func (l Lease) Delivery() *Delivery { return l.Event.Delivery(l.Hold.Destination) }
+func (l Lease) Delivery() *Delivery { return l.Event.Delivery(l.Ticket.Destination) }
 
 // Head is how far a store's events are numbered. Where several nodes write,
 // an event may become visible after one with a higher Seq.

@@ -3,6 +3,8 @@ package dedup
 import (
 	"slices"
 	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // This file is the state machine drawn in docs/architecture.md. Nothing in it
@@ -209,7 +211,7 @@ func (d *Delivery) expire(now Time) {
 
 // strip drops the payload and all that was sealed with it.
 func (e *Event) strip(to PayloadState) {
-	e.Payload, e.Vault, e.KeyID = to, Vault{}, ""
+	e.Payload, e.Vault, e.KeyID = to, seal.Vault{}, ""
 	for i := range e.Deliveries {
 		attempts := slices.Clone(e.Deliveries[i].Attempts)
 		for j := range attempts {

@@ -1,11 +1,12 @@
 package dedup
 
 import (
-	"bytes"
 	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
 // The promises that the state machine keeps, whatever happens in whatever order.
@@ -74,22 +75,10 @@ func TestPromisesHold(t *testing.T) {
 					}
 				}
 				var decoded Event
-				if err := Decode(Encode(e), &decoded); err != nil || !slices.Equal(Encode(&decoded), Encode(e)) {
+				if err := codec.Decode(codec.Encode(e), &decoded); err != nil || !slices.Equal(codec.Encode(&decoded), codec.Encode(e)) {
 					t.Fatalf("the record does not survive storage: %v", err)
 				}
 			},
 		})
-	})
-}
-
-// FuzzBackup checks that nothing but a whole backup passes, and that nothing panics.
-func FuzzBackup(f *testing.F) {
-	f.Add([]byte("bonafide-backup 1\n\xff\xff\xff\xff"), Encode(&entry{Event: &Event{ID: "a"}}))
-	f.Add([]byte("bonafide-backup 1\n"), Encode(&entry{Sum: []byte("wrong")}))
-	f.Fuzz(func(t *testing.T, start, frame []byte) {
-		input := append(append(start, 0, 0, byte(len(frame)>>8), byte(len(frame))), frame...)
-		if _, err := CheckBackup(bytes.NewReader(input)); err == nil {
-			t.Fatal("took a backup that has no valid checksum")
-		}
 	})
 }

@@ -32,7 +32,7 @@ func (l *Ledger) Confirm(ctx context.Context, lease Lease, asked time.Time) erro
 }
 
 func (l *Ledger) checkWanted(ctx context.Context, lease Lease) error {
-	queue := Queue{Endpoint: lease.Event.Endpoint, Destination: lease.Hold.Destination}
+	queue := Queue{Endpoint: lease.Event.Endpoint, Destination: lease.Ticket.Destination}
 	pause, err := l.Pause(ctx, queue)
 	if err != nil {
 		return err

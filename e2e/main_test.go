@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 var (
@@ -240,24 +240,24 @@ func (n *node) status() (status gateway.Status) {
 
 func (n *node) warnings() string { return strings.Join(n.status().Warnings, "\n") }
 
-func (n *node) events(query string) (events []replay.Summary) {
+func (n *node) events(query string) (events []export.Summary) {
 	n.t.Helper()
 	for line := range strings.Lines(n.admin("/bonafide/events?skip_missing=true&" + query)) {
-		var e replay.Summary
+		var e export.Summary
 		must(n.t, json.Unmarshal([]byte(line), &e))
 		events = append(events, e)
 	}
 	return events
 }
 
-func (n *node) event(id string) replay.Summary {
+func (n *node) event(id string) export.Summary {
 	n.t.Helper()
 	events := n.events("id=" + id)
 	equal(n.t, "events with id "+id, len(events), 1)
 	return events[0]
 }
 
-func (n *node) awaitState(id, state string) replay.Summary {
+func (n *node) awaitState(id, state string) export.Summary {
 	n.t.Helper()
 	eventually(n.t, id+" is "+state, func() bool { return string(n.event(id).State) == state })
 	return n.event(id)

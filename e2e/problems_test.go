@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/backup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/storetest"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/notify"
@@ -182,9 +183,9 @@ func agedBackup(t *testing.T, age time.Duration) string {
 	f.Add(arrival)
 	then := dedup.At(arrival.At)
 	must(t, f.Settle(t.Context(), f.Take(1, false)[0], dedup.Result{Attempt: dedup.Attempt{At: then, Status: 500}, RetryAt: then}, nil, false))
-	var backup strings.Builder
-	must(t, f.Backup(t.Context(), &backup))
-	return backup.String()
+	var saved strings.Builder
+	must(t, backup.Write(t.Context(), f.Ledger, &saved))
+	return saved.String()
 }
 
 func TestAStoreThatIsAwayIsToldAndStopsTheHeartbeat(t *testing.T) {

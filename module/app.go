@@ -18,9 +18,9 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/certmagic"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // AppName is the app's key in the JSON config.
@@ -121,7 +121,7 @@ func (a *App) Provision(ctx caddy.Context) error {
 	for i, text := range a.EncryptionKey {
 		a.EncryptionKey[i] = resolve(text)
 	}
-	a.config.Keys, err = dedup.NewKeys(a.EncryptionKey...)
+	a.config.Keys, err = seal.NewKeys(a.EncryptionKey...)
 	if a.EncryptionKey, a.Store = nil, nil; err != nil {
 		return err
 	}

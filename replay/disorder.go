@@ -1,17 +1,10 @@
 package replay
 
 import (
-	"bytes"
-	"cmp"
-	"compress/gzip"
 	"crypto/rand"
 	mathrand "math/rand/v2"
 
-	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
-
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 )
 
 const (
@@ -20,11 +13,11 @@ const (
 )
 
 // FreshIDs gives each event a new id, in its body too if that repeats the old one.
-func FreshIDs(source Source) Source {
-	return func(yield func(*Record, error) bool) {
+func FreshIDs(source export.Source) export.Source {
+	return func(yield func(*export.Record, error) bool) {
 		for r, err := range source {
 			if err == nil && r.Request != nil {
-				err = r.changeID("evt_" + rand.Text())
+				err = r.ChangeID("evt_" + rand.Text())
 			}
 			if !yield(r, err) {
 				return
@@ -33,38 +26,9 @@ func FreshIDs(source Source) Source {
 	}
 }
 
-func (r *Record) changeID(id string) error {
-	old := r.ID
-	r.ID = id
-	body := r.Request.Body()
-	plain := event.Plain(body)
-	scheme, _ := r.Request.scheme() // ParseRecord has checked it
-	path := cmp.Or(sender.Of(scheme).IDPath, "id")
-	if gjson.GetBytes(plain, path).Str != old {
-		return nil
-	}
-	changed, err := sjson.SetBytes(plain, path, id)
-	if err != nil {
-		return err
-	}
-	if event.Gzipped(body) {
-		changed = compress(changed)
-	}
-	r.Request.setBody(changed)
-	return nil
-}
-
-func compress(plain []byte) []byte {
-	var compressed bytes.Buffer
-	writer := gzip.NewWriter(&compressed)
-	_, _ = writer.Write(plain) // a buffer takes everything
-	_ = writer.Close()
-	return compressed.Bytes()
-}
-
 // Duplicate repeats the given share of events.
-func Duplicate(source Source, share float64, random *mathrand.Rand) Source {
-	return func(yield func(*Record, error) bool) {
+func Duplicate(source export.Source, share float64, random *mathrand.Rand) export.Source {
+	return func(yield func(*export.Record, error) bool) {
 		for r, err := range source {
 			if !yield(r, err) || (err == nil && random.Float64() < share && !yield(r, nil)) {
 				return
@@ -74,10 +38,10 @@ func Duplicate(source Source, share float64, random *mathrand.Rand) Source {
 }
 
 // Shuffle reorders events, within a window of a thousand so that memory stays constant.
-func Shuffle(source Source, random *mathrand.Rand) Source {
-	return func(yield func(*Record, error) bool) {
+func Shuffle(source export.Source, random *mathrand.Rand) export.Source {
+	return func(yield func(*export.Record, error) bool) {
 		var (
-			window []*Record
+			window []*export.Record
 			size   int
 		)
 		emit := func() bool {

@@ -1,3 +1,6 @@
+// Package replay sends events again, from a store or an export, to any app.
+//
+// It is a part of the commands, and not an API: it may change in any release.
 package replay
 
 import (
@@ -8,6 +11,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
@@ -61,7 +65,7 @@ type Run struct {
 
 // Send sends the events of a source, in its order if Concurrency is 1. It
 // returns when they are done, the source fails, or ctx ends.
-func (run Run) Send(ctx context.Context, source Source) error {
+func (run Run) Send(ctx context.Context, source export.Source) error {
 	var (
 		senders   sync.WaitGroup
 		reporting sync.Mutex
@@ -71,7 +75,7 @@ func (run Run) Send(ctx context.Context, source Source) error {
 		defer reporting.Unlock()
 		run.Report(result)
 	}
-	records, limiter := make(chan *Record), run.Rate.Limiter()
+	records, limiter := make(chan *export.Record), run.Rate.Limiter()
 	defer senders.Wait()
 	defer close(records)
 	for range max(1, run.Concurrency) {
@@ -87,7 +91,7 @@ func (run Run) Send(ctx context.Context, source Source) error {
 		})
 	}
 	for r, err := range source {
-		if damaged, ok := errors.AsType[*LineError](err); ok {
+		if damaged, ok := errors.AsType[*export.LineError](err); ok {
 			report(Result{Outcome: OutcomeFailed, Detail: damaged.Error()})
 			continue
 		} else if err != nil {
@@ -102,7 +106,7 @@ func (run Run) Send(ctx context.Context, source Source) error {
 	return nil
 }
 
-func (run Run) sendOne(ctx context.Context, r *Record) Result {
+func (run Run) sendOne(ctx context.Context, r *export.Record) Result {
 	if r.Request == nil {
 		return Unsendable(r.ID, r.Endpoint, r.Type, r.Payload)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/pgstore"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // cluster measures what is particular to PostgreSQL. -only picks among nodes, rows and churn.
@@ -176,7 +177,7 @@ func (b *bench) churn(dsn string) error {
 		return err
 	}
 	defer store.Close()
-	ledger, err := dedup.NewLedger(ctx, store, dedup.Keys{})
+	ledger, err := dedup.NewLedger(ctx, store, seal.Keys{})
 	if err != nil {
 		return err
 	}

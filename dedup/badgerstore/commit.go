@@ -11,6 +11,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/seglog"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
@@ -28,7 +29,7 @@ const (
 
 // Apply implements [dedup.Store].
 func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
-	if len(changes) == 1 && changes[0].Hold.Token != 0 && changes[0].Hold.Destination == "" {
+	if len(changes) == 1 && changes[0].Ticket.Token != 0 && changes[0].Ticket.Destination == "" {
 		return s.applyClaimed(changes[0])
 	}
 	bytes := 0
@@ -141,7 +142,7 @@ func (s *Store) plan(x *index, changes []*dedup.Change) (pending []pendingWrite,
 
 func (v view) recordFor(change *dedup.Change) (*record, error) {
 	switch {
-	case change.Hold.Destination != "":
+	case change.Ticket.Destination != "":
 		return v.pointedTo(change.Seq) // or a success would go unrecorded
 	case change.Seq != 0:
 		return v.record(change.Seq)
@@ -162,7 +163,7 @@ func (s *Store) write(x *index, writes []pendingWrite) ([]step, error) {
 		}
 		frame := w.entry.frame()
 		if w.withVault {
-			frame.Vault, frame.Payload = dedup.Encode(&w.after.Vault), w.payload
+			frame.Vault, frame.Payload = codec.Encode(&w.after.Vault), w.payload
 		}
 		frames = append(frames, frame)
 	}

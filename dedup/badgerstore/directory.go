@@ -10,8 +10,8 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/format2"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
 const (
@@ -57,7 +57,7 @@ func (s *Store) claimDirectory() error {
 	if err != nil {
 		return err
 	}
-	if err := dedup.CheckFormat("it", version, formatVersion); err != nil {
+	if err := codec.CheckFormat("it", version, formatVersion); err != nil {
 		return err
 	}
 	if _, err := os.Stat(s.path(logDir)); version != 0 && errors.Is(err, fs.ErrNotExist) {

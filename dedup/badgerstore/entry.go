@@ -5,6 +5,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/seglog"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
 // entry is the record of a frame of the log. It has an event, a setting or a head.
@@ -22,7 +23,7 @@ type entry struct {
 	Head uint64 `cbor:"5,keyasint,omitempty"`
 }
 
-func (e entry) frame() seglog.Frame { return seglog.Frame{Record: dedup.Encode(&e)} }
+func (e entry) frame() seglog.Frame { return seglog.Frame{Record: codec.Encode(&e)} }
 
 // wholeEntry says all that the log keeps of an event.
 func wholeEntry(e *dedup.Event) *entry {

@@ -17,13 +17,13 @@ type holds struct {
 }
 
 // Claim implements [dedup.Store].
-func (s *Store) Claim(_ context.Context, key dedup.Key, _ time.Duration) (dedup.Hold, *dedup.Event, error) {
+func (s *Store) Claim(_ context.Context, key dedup.Key, _ time.Duration) (dedup.Ticket, *dedup.Event, error) {
 	if err := s.admit(0); err != nil {
-		return dedup.Hold{}, nil, err
+		return dedup.Ticket{}, nil, err
 	}
 	hold, taken := s.holds.claim(key)
 	if !taken {
-		return dedup.Hold{}, nil, dedup.ErrBusy
+		return dedup.Ticket{}, nil, dedup.ErrBusy
 	}
 	var r *record
 	err := s.withReader(func(x *index) error {
@@ -36,13 +36,13 @@ func (s *Store) Claim(_ context.Context, key dedup.Key, _ time.Duration) (dedup.
 		})
 	})
 	if err != nil {
-		s.holds.release(&dedup.Change{Key: key, Hold: hold})
-		return dedup.Hold{}, nil, err
+		s.holds.release(&dedup.Change{Key: key, Ticket: hold})
+		return dedup.Ticket{}, nil, err
 	}
 	return hold, r.event(), nil
 }
 
-func (h *holds) claim(key dedup.Key) (hold dedup.Hold, taken bool) {
+func (h *holds) claim(key dedup.Key) (hold dedup.Ticket, taken bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.claims[key] != 0 {
@@ -50,20 +50,20 @@ func (h *holds) claim(key dedup.Key) (hold dedup.Hold, taken bool) {
 	}
 	h.token++
 	h.claims[key] = h.token
-	return dedup.Hold{Token: h.token}, true
+	return dedup.Ticket{Token: h.token}, true
 }
 
 func (h *holds) queueOf(change *dedup.Change) *queue {
-	return h.queues[dedup.Queue{Endpoint: change.Key.Endpoint, Destination: change.Hold.Destination}]
+	return h.queues[dedup.Queue{Endpoint: change.Key.Endpoint, Destination: change.Ticket.Destination}]
 }
 
 // current needs h.mu.
 func (h *holds) current(change *dedup.Change) bool {
-	if change.Hold.Destination == "" {
-		return h.claims[change.Key] == change.Hold.Token
+	if change.Ticket.Destination == "" {
+		return h.claims[change.Key] == change.Ticket.Token
 	}
 	q := h.queueOf(change)
-	return q != nil && q.leases[change.Seq] != nil && q.leases[change.Seq].token == change.Hold.Token
+	return q != nil && q.leases[change.Seq] != nil && q.leases[change.Seq].token == change.Ticket.Token
 }
 
 // check marks the changes whose holds have ended, and returns the records that the leases still have, by seq.
@@ -72,8 +72,8 @@ func (h *holds) check(changes []*dedup.Change) map[uint64]*record {
 	defer h.mu.Unlock()
 	records := make(map[uint64]*record, len(changes))
 	for _, change := range changes {
-		change.HoldLost = change.Hold.Token != 0 && !h.current(change)
-		if change.Hold.Destination != "" && !change.HoldLost {
+		change.TicketLost = change.Ticket.Token != 0 && !h.current(change)
+		if change.Ticket.Destination != "" && !change.TicketLost {
 			records[change.Seq] = h.queueOf(change).leases[change.Seq].record
 		}
 	}
@@ -92,8 +92,8 @@ func (h *holds) follow(steps []step, changes []*dedup.Change) {
 	}
 	for _, change := range changes {
 		switch {
-		case change.Hold.Token == 0 || !h.current(change):
-		case change.Hold.Destination == "":
+		case change.Ticket.Token == 0 || !h.current(change):
+		case change.Ticket.Destination == "":
 			delete(h.claims, change.Key)
 		default:
 			h.queueOf(change).release(change.Seq)

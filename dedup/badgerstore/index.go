@@ -17,6 +17,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/badgerdb"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/seglog"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
 // generationPrefix names the folder of one index. Each has its own, because a
@@ -113,7 +114,7 @@ func (v view) audit(ctx context.Context, visit func(uint64, digest)) (state inde
 	err = v.scan(nil, nil, false, func(key, value []byte) (bool, error) {
 		switch key[0] {
 		case tableState:
-			return true, dedup.Decode(value, &state)
+			return true, codec.Decode(value, &state)
 		case tableEvent:
 			visit(seqAtEnd(key), decodeDigest(value))
 		}

@@ -47,7 +47,7 @@ func (s *Store) Lease(_ context.Context, request dedup.LeaseRequest) ([]dedup.Le
 	})
 	if err != nil {
 		for _, lease := range l.leases {
-			s.holds.release(&dedup.Change{Key: lease.Event.Key(), Seq: lease.Event.Seq, Hold: lease.Hold})
+			s.holds.release(&dedup.Change{Key: lease.Event.Key(), Seq: lease.Event.Seq, Ticket: lease.Ticket})
 		}
 		return nil, 0, err
 	}
@@ -154,6 +154,6 @@ func (l *leasing) take(t ticket) (taken bool, err error) {
 	l.queue.leases[e.Seq] = &lease{token: l.holds.token, envelope: e.Envelope, record: r}
 	l.queue.order.busy[e.Envelope]++
 	l.records = append(l.records, r)
-	l.leases = append(l.leases, dedup.Lease{Hold: dedup.Hold{Token: l.holds.token, Destination: d.Destination}, Event: e, Superseded: superseded})
+	l.leases = append(l.leases, dedup.Lease{Ticket: dedup.Ticket{Token: l.holds.token, Destination: d.Destination}, Event: e, Superseded: superseded})
 	return true, nil
 }

@@ -3,7 +3,8 @@ package badgerstore
 import (
 	"context"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // Payloads implements [dedup.Store].
@@ -46,8 +47,8 @@ func (s *Store) load(r *record, payloadBytes int) ([]byte, error) {
 	if data == nil && payloadBytes > 0 {
 		return nil, s.loadVault(r) // cut short, but a commit will see the vault, so a lease must too
 	}
-	if data == nil || dedup.Decode(data[:vaultBytes], &r.Event.Vault) != nil {
-		r.Event.Vault = dedup.Vault{Sealed: []byte("damaged")} // which opens nothing, and says so
+	if data == nil || codec.Decode(data[:vaultBytes], &r.Event.Vault) != nil {
+		r.Event.Vault = seal.Vault{Sealed: []byte("damaged")} // which opens nothing, and says so
 		return nil, nil
 	}
 	return data[vaultBytes:], nil

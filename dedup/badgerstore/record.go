@@ -9,6 +9,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/seglog"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
 // Each key of the index starts with one of these. None holds personal data, nor
@@ -78,7 +79,7 @@ func (r *record) encode() []byte {
 	buffer.Write(binary.BigEndian.AppendUint64(buffer.AvailableBuffer(), uint64(d.received)))
 	buffer.WriteByte(byte(d.states))
 	buffer.Write(binary.BigEndian.AppendUint32(buffer.AvailableBuffer(), d.base))
-	dedup.EncodeTo(buffer, r)
+	codec.EncodeTo(buffer, r)
 	return buffer.Bytes()
 }
 
@@ -88,7 +89,7 @@ func decodeDigest(value []byte) digest {
 
 func decodeRecord(key, value []byte) (*record, error) {
 	r := &record{sum: checksum(key, value)}
-	if err := dedup.Decode(value[digestBytes:], r); err != nil {
+	if err := codec.Decode(value[digestBytes:], r); err != nil {
 		return nil, indexError(err)
 	}
 	return r, nil

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/seglog"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 )
 
@@ -138,7 +138,7 @@ func (s *Store) markDamaged(number uint32) {
 
 func (r *replayer) add(found seglog.Entry) error {
 	var logged entry
-	if err := dedup.Decode(found.Record, &logged); err != nil {
+	if err := codec.Decode(found.Record, &logged); err != nil {
 		return err
 	}
 	if logged.Setting != "" {
@@ -155,7 +155,7 @@ func (r *replayer) add(found seglog.Entry) error {
 	}
 	e := logged.merged(current.after.event())
 	if len(found.Vault) > 0 {
-		_ = dedup.Decode(found.Vault, &e.Vault) // if it is wiped, a later entry says why
+		_ = codec.Decode(found.Vault, &e.Vault) // if it is wiped, a later entry says why
 	}
 	next := step{before: current.after, after: recordAfter(current.after, e, &logged, found.Location)}
 	if next.dropsVault() {

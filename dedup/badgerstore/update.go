@@ -11,6 +11,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/seglog"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
 // step takes one event's record from before to after. Either may be nil.
@@ -45,7 +46,7 @@ func (x *index) apply(steps []step, applied seglog.Position, head uint64) (err e
 	for group, n := range u.totals.Deliveries {
 		u.addToTotal(total{Deliveries: &group}, x.totals.Deliveries[group], n)
 	}
-	u.write(func() error { return u.txn.Set(stateKey, dedup.Encode(&u.state)) })
+	u.write(func() error { return u.txn.Set(stateKey, codec.Encode(&u.state)) })
 	if u.err == nil {
 		u.err = u.txn.Commit()
 	}
@@ -132,7 +133,7 @@ type total struct {
 }
 
 func (u *update) addToTotal(t total, old, change int) {
-	key := append([]byte{tableTotal}, dedup.Encode(&t)...)
+	key := append([]byte{tableTotal}, codec.Encode(&t)...)
 	if old != 0 {
 		u.state.Sum -= checksum(key, binary.AppendVarint(nil, int64(old)))
 	}
@@ -145,7 +146,7 @@ func (u *update) addToTotal(t total, old, change int) {
 
 func readTotal(into dedup.Totals, key, value []byte) error {
 	var t total
-	if err := dedup.Decode(key[1:], &t); err != nil {
+	if err := codec.Decode(key[1:], &t); err != nil {
 		return indexError(err)
 	}
 	count, _ := binary.Varint(value) // the audit checks it

@@ -44,7 +44,7 @@ func (s *Store) transact(ctx context.Context, changes []*dedup.Change, end strin
 		}
 		for _, change := range changes {
 			thing := heldBy(change)
-			change.HoldLost = change.Hold.Token != 0 && !released[thing]
+			change.TicketLost = change.Ticket.Token != 0 && !released[thing]
 			delete(released, thing)
 		}
 		writes, err := dedup.Plan(changes, &numbers.head, stored.of)
@@ -92,7 +92,7 @@ func (s *storedEvents) lockAndLoad(statements *pgx.Batch, changes []*dedup.Chang
 		seqs           []uint64
 	)
 	for _, change := range changes {
-		if change.Seq == 0 || isClaim(change.Hold) {
+		if change.Seq == 0 || isClaim(change.Ticket) {
 			locked.addKey(change.Key)
 		}
 		switch {
@@ -121,17 +121,17 @@ func (s *storedEvents) of(change *dedup.Change) (*dedup.Event, error) {
 
 // heldThing is a claim, or a lease with its event. Leases that were granted together share a token.
 type heldThing struct {
-	hold dedup.Hold
+	hold dedup.Ticket
 	seq  uint64
 }
 
-func isClaim(hold dedup.Hold) bool { return hold.Token != 0 && hold.Destination == "" }
+func isClaim(hold dedup.Ticket) bool { return hold.Token != 0 && hold.Destination == "" }
 
 func heldBy(change *dedup.Change) heldThing {
-	if isClaim(change.Hold) {
-		return heldThing{hold: change.Hold}
+	if isClaim(change.Ticket) {
+		return heldThing{hold: change.Ticket}
 	}
-	return heldThing{hold: change.Hold, seq: change.Seq}
+	return heldThing{hold: change.Ticket, seq: change.Seq}
 }
 
 const (
@@ -148,7 +148,7 @@ const (
 func releaseHolds(statements *pgx.Batch, changes []*dedup.Change, released map[heldThing]bool) {
 	var claims, leases arrays
 	for _, change := range changes {
-		hold := change.Hold
+		hold := change.Ticket
 		if isClaim(hold) {
 			claims.add(escape(change.Key.Endpoint), escape(change.Key.ID), hold.Token)
 		} else if hold.Token != 0 {

@@ -21,15 +21,15 @@ type claim struct {
 }
 
 // Claim implements [dedup.Store].
-func (s *Store) Claim(_ context.Context, key dedup.Key, ttl time.Duration) (dedup.Hold, *dedup.Event, error) {
+func (s *Store) Claim(_ context.Context, key dedup.Key, ttl time.Duration) (dedup.Ticket, *dedup.Event, error) {
 	c := &claim{key: key, ttl: ttl}
 	if err := s.claims.Do(c); err != nil {
-		return dedup.Hold{}, nil, err
+		return dedup.Ticket{}, nil, err
 	}
 	if c.token == 0 {
-		return dedup.Hold{}, nil, dedup.ErrBusy
+		return dedup.Ticket{}, nil, dedup.ErrBusy
 	}
-	return dedup.Hold{Token: c.token}, c.event, nil
+	return dedup.Ticket{Token: c.token}, c.event, nil
 }
 
 const claimSQL = `INSERT INTO bonafide_claims AS c (endpoint, id, token, held_until)

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // failureMemory is how long a failed write counts against a store before another is tried.
@@ -84,7 +85,7 @@ func trialArrival() *dedup.Change {
 	return &dedup.Change{Key: key, Payload: make([]byte, 16<<10), Edit: func(*dedup.Event) *dedup.Event {
 		return &dedup.Event{
 			Endpoint: key.Endpoint, ID: key.ID, CreatedAt: now, ReceivedAt: now, TouchedAt: now,
-			Payload: dedup.PayloadHeld, Vault: dedup.Vault{Sealed: []byte("trial")},
+			Payload: dedup.PayloadHeld, Vault: seal.Vault{Sealed: []byte("trial")},
 			Deliveries: []dedup.Delivery{{
 				Destination: "trial", State: dedup.Pending, Since: now, Attempts: []dedup.Attempt{{Number: 1, At: now}},
 			}},

@@ -107,7 +107,7 @@ func (s *Store) Lease(ctx context.Context, request dedup.LeaseRequest) ([]dedup.
 		moved, lost int64
 	)
 	endpoint, destination := escape(request.Queue.Endpoint), escape(request.Queue.Destination)
-	hold := dedup.Hold{Token: newToken(), Destination: request.Queue.Destination}
+	hold := dedup.Ticket{Token: newToken(), Destination: request.Queue.Destination}
 	args := []any{endpoint, destination, request.Limit, max(0, request.FailingLimit), hold.Token, request.TTL}
 
 	// Leases that were granted must reach their holder, or they would block until they expire.
@@ -123,7 +123,7 @@ func (s *Store) Lease(ctx context.Context, request dedup.LeaseRequest) ([]dedup.
 			scan(statements.Queue(leaseAnySQL, args...), &lost)
 		}
 		// The backlog's rows are locked by now, so this reads their events as they stand.
-		lease := dedup.Lease{Hold: hold}
+		lease := dedup.Lease{Ticket: hold}
 		eachEvent(statements.Queue(leasedSQL, hold.Token, destination, request.Ordered), func(e *dedup.Event) {
 			lease.Event = e
 			leases = append(leases, lease)

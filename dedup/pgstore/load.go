@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // eventColumns are the whole of an event of bonafide_events e, as of one snapshot.
@@ -63,7 +64,7 @@ func eachEvent(statement *pgx.QueuedQuery, visit func(*dedup.Event), more ...any
 			e.SignedBy = append(e.SignedBy, unescape(fingerprint))
 		}
 		if vault != nil {
-			e.Vault = dedup.Vault{Index: vault.Index, Sealed: vault.Sealed}
+			e.Vault = seal.Vault{Index: vault.Index, Sealed: vault.Sealed}
 		}
 		for _, d := range deliveries {
 			e.Deliveries = append(e.Deliveries, d.delivery(attempts))

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
 // formatVersion is that of schema.sql. A change to the tables needs a new one, and an upgrade.
@@ -71,7 +71,7 @@ func storedVersion(ctx context.Context, conn *pgx.Conn) (version int, err error)
 	if err != nil {
 		return 0, err
 	}
-	return version, dedup.CheckFormat("the database", version, formatVersion)
+	return version, codec.CheckFormat("the database", version, formatVersion)
 }
 
 // migrateAlone waits its turn among the nodes that start together, and does what is then left to do.

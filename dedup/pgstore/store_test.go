@@ -53,7 +53,7 @@ func TestExpiredHoldsAreTakenOverAndFenced(t *testing.T) {
 
 	var (
 		leases []dedup.Lease
-		claim  dedup.Hold
+		claim  dedup.Ticket
 	)
 	tookOver := rig.Until(time.Minute, func() bool {
 		if leases = append(leases, live.Take(1, true)...); claim.Token == 0 {
@@ -63,8 +63,8 @@ func TestExpiredHoldsAreTakenOverAndFenced(t *testing.T) {
 	})
 	live.Equal("taken over", tookOver, true)
 	success := dedup.Attempt{Status: 204}
-	dead.Equal("the old lease", dead.Settle(ctx, oldLeases[0], dedup.Result{Attempt: success}, nil, false), dedup.ErrHoldLost)
-	dead.Equal("the old claim", dead.Forwarded(ctx, claimed, oldClaim, success, nil), dedup.ErrHoldLost)
+	dead.Equal("the old lease", dead.Settle(ctx, oldLeases[0], dedup.Result{Attempt: success}, nil, false), dedup.ErrTicketLost)
+	dead.Equal("the old claim", dead.Forwarded(ctx, claimed, oldClaim, success, nil), dedup.ErrTicketLost)
 	live.Answer(leases[0], 204, 0)
 	live.OK(live.Forwarded(ctx, claimed, claim, success, nil))
 	live.Equal("attempts recorded", live.Get("leased").Deliveries[0].Tries, 1)

@@ -8,6 +8,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/internal/positional"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // Every statement of a format 1 node names a table or a column that format 2
@@ -140,14 +143,14 @@ type format1Class struct {
 }
 
 func (r *format1Row) event() *dedup.Event {
-	var record dedup.PositionalEvent
-	err := dedup.Decode(r.record, &record)
+	var record positional.Event
+	err := codec.Decode(r.record, &record)
 	e := record.Event()
 	if err != nil {
 		e = r.standIn()
 	}
-	if r.vault != nil && dedup.Decode(r.vault, &e.Vault) != nil {
-		e.Vault = dedup.Vault{Index: r.index, Sealed: r.vault} // the damage shows when it fails to open
+	if r.vault != nil && codec.Decode(r.vault, &e.Vault) != nil {
+		e.Vault = seal.Vault{Index: r.index, Sealed: r.vault} // the damage shows when it fails to open
 	}
 	return e
 }
@@ -159,7 +162,7 @@ func (r *format1Row) standIn() *dedup.Event {
 		CreatedAt: r.createdAt, ReceivedAt: r.receivedAt, TouchedAt: r.receivedAt, Payload: dedup.PayloadDamaged,
 	}
 	var class format1Class
-	if dedup.Decode(r.class, &class) != nil {
+	if codec.Decode(r.class, &class) != nil {
 		return e
 	}
 	e.Type = class.Type

@@ -9,9 +9,12 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/internal/positional"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/pgstore"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/storetest"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 func format1Database(t *testing.T, changes string) string {
@@ -26,7 +29,7 @@ func format1Database(t *testing.T, changes string) string {
 func openUpgraded(t *testing.T, dsn string) *storetest.Fixture {
 	store := opener(t, dsn)()
 	t.Cleanup(func() { _ = store.Close() })
-	keys, err := dedup.NewKeys("a key that opens only these test fixtures")
+	keys, err := seal.NewKeys("a key that opens only these test fixtures")
 	rig.Require(t, err)
 	ledger, err := dedup.NewLedger(t.Context(), store, keys)
 	rig.Require(t, err)
@@ -63,9 +66,9 @@ func TestUpgradeKeepsEverything(t *testing.T) {
 	f, ctx := openUpgraded(t, roleDSN), t.Context()
 	want := dedup.NewTotals()
 	for i, e := range f.Find(dedup.Query{}) {
-		var old dedup.PositionalEvent
-		f.OK(dedup.Decode(records[i], &old))
-		e.Vault = dedup.Vault{}
+		var old positional.Event
+		f.OK(codec.Decode(records[i], &old))
+		e.Vault = seal.Vault{}
 		f.Equal(e.ID, *e, *old.Event())
 		want.Count(e, +1)
 	}

@@ -10,16 +10,18 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/backup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 const day = 24 * time.Hour
 
 // Keys returns encryption keys made from short names.
-func (f *Fixture) Keys(names ...string) dedup.Keys {
+func (f *Fixture) Keys(names ...string) seal.Keys {
 	for i := range names {
 		names[i] = strings.Repeat(names[i], 32)
 	}
-	keys, err := dedup.NewKeys(names...)
+	keys, err := seal.NewKeys(names...)
 	f.OK(err)
 	return keys
 }
@@ -105,9 +107,9 @@ func encryption(f *Fixture) {
 		f.Equal("external id readable without a key in "+e.ID, bytes.Contains(e.Vault.Sealed, []byte("customer")), e.ID == "plain")
 	}
 	f.Equal("by external id", idsOf(f.Find(dedup.Query{Indexes: f.Indexes("customer of env")})), "[plain old new]")
-	for _, keys := range []dedup.Keys{{}, f.Keys("2"), f.Keys("3", "1")} {
+	for _, keys := range []seal.Keys{{}, f.Keys("2"), f.Keys("3", "1")} {
 		_, err := dedup.NewLedger(f.Context(), f.Store, keys)
-		f.is("opening without every key", err, dedup.ErrKeyMissing)
+		f.is("opening without every key", err, seal.ErrKeyMissing)
 	}
 
 	payloads, err := f.Store.Payloads(f.Context(), f.Get("old").Seq)
@@ -128,28 +130,28 @@ func backupAndRestore(f *Fixture) {
 	f.OK(f.Erase(ctx, f.seqs("erased"), time.Now()))
 	f.OK(f.SetPaused(ctx, App, true, time.Now()))
 	var buffer bytes.Buffer
-	f.OK(f.Backup(ctx, &buffer))
-	backup := buffer.Bytes()
+	f.OK(backup.Write(ctx, f.Ledger, &buffer))
+	saved := buffer.Bytes()
 	for _, plain := range []string{"the body of", "customer of", "complaint"} {
-		f.Equal("the backup shows "+plain, bytes.Contains(backup, []byte(plain)), false)
+		f.Equal("the backup shows "+plain, bytes.Contains(saved, []byte(plain)), false)
 	}
 
 	target := NewFixture(f.T, f.backend)
-	_, err := target.Restore(ctx, bytes.NewReader(backup), false)
-	f.is("restoring without the key", err, dedup.ErrKeyMissing)
+	_, err := backup.Restore(ctx, target.Ledger, bytes.NewReader(saved), false)
+	f.is("restoring without the key", err, seal.ErrKeyMissing)
 	target.SetKeys(keys)
-	for i := range backup {
-		flipped := slices.Clone(backup)
+	for i := range saved {
+		flipped := slices.Clone(saved)
 		flipped[i] ^= 0x10
-		for _, bad := range [][]byte{backup[:i], flipped} {
-			if _, err := target.Restore(ctx, bytes.NewReader(bad), false); err == nil {
+		for _, bad := range [][]byte{saved[:i], flipped} {
+			if _, err := backup.Restore(ctx, target.Ledger, bytes.NewReader(bad), false); err == nil {
 				f.Fatalf("a backup cut or changed at byte %d was restored", i)
 			}
 		}
 	}
 	f.Equal("left by bad backups", len(target.Find(dedup.Query{})), 0)
 
-	info, err := target.Restore(ctx, bytes.NewReader(backup), false)
+	info, err := backup.Restore(ctx, target.Ledger, bytes.NewReader(saved), false)
 	f.OK(err)
 	f.Equal("restored", []int{info.Events, info.Pending}, "[4 2]")
 	for _, e := range f.Find(dedup.Query{}) {
@@ -160,8 +162,8 @@ func backupAndRestore(f *Fixture) {
 	f.Equal("backlog", Leased(target.Take(9, false)), "[retrying waiting]")
 	f.Equal("body", target.Body("waiting"), f.Body("waiting"))
 	f.Equal("by external id", idsOf(target.Find(dedup.Query{Indexes: target.Indexes("customer of env_waiting")})), "[waiting]")
-	_, err = target.Restore(ctx, bytes.NewReader(backup), false)
-	f.is("restoring again", err, dedup.ErrNotEmpty)
+	_, err = backup.Restore(ctx, target.Ledger, bytes.NewReader(saved), false)
+	f.is("restoring again", err, backup.ErrNotEmpty)
 }
 
 // After a lost disk, traffic comes before the backup does.
@@ -171,8 +173,8 @@ func merge(f *Fixture) {
 		f.Add(Arrival(id, "env of "+id))
 	}
 	f.OK(f.Erase(ctx, []uint64{f.Get("erased before").Seq}, time.Now()))
-	var backup bytes.Buffer
-	f.OK(f.Backup(ctx, &backup))
+	var saved bytes.Buffer
+	f.OK(backup.Write(ctx, f.Ledger, &saved))
 
 	live := NewFixture(f.T, f.backend)
 	live.Add(Arrival("again", "env of again"))
@@ -186,7 +188,7 @@ func merge(f *Fixture) {
 	f.OK(live.Erase(ctx, []uint64{live.Get("erased since").Seq, live.Get("new").Seq}, time.Now()))
 
 	for _, present := range []int{4, 6} {
-		info, err := live.Restore(ctx, bytes.NewReader(backup.Bytes()), true)
+		info, err := backup.Restore(ctx, live.Ledger, bytes.NewReader(saved.Bytes()), true)
 		f.OK(err)
 		f.Equal("events that it had", info.Present, present)
 	}

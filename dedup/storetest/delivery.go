@@ -50,7 +50,7 @@ func claims(f *Fixture) {
 	f.OK(err)
 	f.Equal("saved response", string(response.Body), "no")
 
-	f.Equal("use of a spent claim", f.Forwarded(ctx, a, first, dedup.Attempt{Status: 204}, nil), dedup.ErrHoldLost)
+	f.Equal("use of a spent claim", f.Forwarded(ctx, a, first, dedup.Attempt{Status: 204}, nil), dedup.ErrTicketLost)
 	f.Equal("after that", f.Get("a").State(), dedup.Failed)
 	f.OK(f.Release(ctx, a.Key, 0, second))
 
@@ -67,7 +67,7 @@ func lanes(f *Fixture) {
 	f.Equal("while all are leased", Leased(f.Take(9, false)), "[]")
 	f.Answer(leases[0], 500, 0)
 	f.Answer(leases[1], 500, time.Hour)
-	f.OK(f.Release(f.Context(), leases[2].Event.Key(), leases[2].Event.Seq, leases[2].Hold))
+	f.OK(f.Release(f.Context(), leases[2].Event.Key(), leases[2].Event.Seq, leases[2].Ticket))
 	f.Equal("a released lease used an attempt", f.Get("released").Deliveries[0].Tries, 0)
 	f.Add(Arrival("new", ""))
 
@@ -76,7 +76,7 @@ func lanes(f *Fixture) {
 	f.OK(err)
 	f.Equal("with no room for failing events", Leased(none), "[]")
 	f.Equal("then those that are due", Leased(f.Take(9, false)), "[poison]")
-	f.Equal("settling twice", f.Settle(f.Context(), leases[0], dedup.Result{}, nil, false), dedup.ErrHoldLost)
+	f.Equal("settling twice", f.Settle(f.Context(), leases[0], dedup.Result{}, nil, false), dedup.ErrTicketLost)
 }
 
 func ordered(f *Fixture) {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/backup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // interrupted is a store where something happens between a listing and the reading of its payloads.
@@ -32,13 +34,13 @@ func backupCrossesErasure(f *Fixture) {
 		_, _, err := f.Prune(ctx, time.Hour, time.Now().Add(day))
 		f.OK(err)
 		f.Add(Arrival("replaced", "env_replaced"))
-	}}, dedup.Keys{})
+	}}, seal.Keys{})
 	f.OK(err)
-	var backup bytes.Buffer
-	f.OK(racing.Backup(ctx, &backup))
+	var saved bytes.Buffer
+	f.OK(backup.Write(ctx, racing, &saved))
 
 	restored := NewFixture(f.T, f.backend)
-	_, err = restored.Restore(ctx, bytes.NewReader(backup.Bytes()), false)
+	_, err = backup.Restore(ctx, restored.Ledger, bytes.NewReader(saved.Bytes()), false)
 	f.OK(err)
 	f.Equal("a retry of the erased event", restored.Add(Arrival("erased", "env_erased")), dedup.Done)
 	for id, want := range map[string]string{"erased": "erased", "pruned": "pruned", "replaced": "held", "kept": "held"} {

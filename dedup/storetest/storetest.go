@@ -9,6 +9,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // Backend makes stores of one kind.
@@ -74,7 +75,7 @@ func NewFixture(t *testing.T, backend Backend) *Fixture {
 func (f *Fixture) Node() *Fixture {
 	store := f.open()
 	f.Cleanup(func() { _ = store.Close() })
-	ledger, err := dedup.NewLedger(f.Context(), store, dedup.Keys{})
+	ledger, err := dedup.NewLedger(f.Context(), store, seal.Keys{})
 	f.OK(err)
 	return &Fixture{T: f.T, Ledger: ledger, Store: store, backend: f.backend, open: f.open}
 }

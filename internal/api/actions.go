@@ -8,9 +8,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/backup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -100,7 +101,7 @@ func (c *call) erase() error {
 }
 
 // subjects returns the selection once for each envelope or external id that is given.
-func (c *call) subjects() (subjects []replay.Selection, err error) {
+func (c *call) subjects() (subjects []search.Selection, err error) {
 	subject := c.selection
 	for _, envelope := range c.form["envelope"] {
 		subject.Envelope = human.Pasted(envelope)
@@ -138,7 +139,7 @@ func (c *call) restore() error {
 		return err
 	}
 	info, err := c.operator.Restore(c.r.Context(), spool, c.flag("merge"))
-	if errors.Is(err, dedup.ErrNotEmpty) {
+	if errors.Is(err, backup.ErrNotEmpty) {
 		return &Error{Status: http.StatusConflict, Message: err.Error()}
 	} else if err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // flags are the parameters that are true or false.
@@ -44,7 +44,7 @@ func (c *call) parseSelection(route route) (err error) {
 	for _, name := range route.lists {
 		values[name] = values[name][:min(1, len(values[name]))]
 	}
-	selection, err := replay.ParseSelection(values, time.Now().UTC())
+	selection, err := search.ParseSelection(values, time.Now().UTC())
 	if err != nil {
 		return badRequest("%v", err)
 	}
@@ -86,9 +86,9 @@ func (r route) checkParameter(name string, values []string) error {
 	switch {
 	case own && len(values) > 1:
 		return badRequest("parameter %q is given twice, and takes one value", name)
-	case !own && !slices.Contains(r.lists, name) && (!r.selects || !slices.Contains(replay.Parameters, name)):
+	case !own && !slices.Contains(r.lists, name) && (!r.selects || !slices.Contains(search.Parameters, name)):
 		return badRequest("unknown parameter %q", name)
-	case slices.ContainsFunc(values, replay.Blank):
+	case slices.ContainsFunc(values, search.Blank):
 		return badRequest("parameter %q is empty", name)
 	}
 	if _, err := strconv.ParseBool(values[0]); err != nil && slices.Contains(flags, name) {

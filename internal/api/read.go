@@ -6,9 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 const (
@@ -48,11 +49,11 @@ func (c *call) status() error {
 }
 
 // sender sends the events of a selection.
-type sender func(replay.Selection) error
+type sender func(search.Selection) error
 
 func (c *call) events() error {
 	ctx := c.r.Context()
-	keep, err := replay.ParseKept(c.form["keep"])
+	keep, err := export.ParseKept(c.form["keep"])
 	if err != nil {
 		return badRequest("%v", err)
 	}
@@ -73,23 +74,23 @@ func (c *call) events() error {
 		return c.follow(page.Before-1, send)
 	}
 	if !c.flag("bodies") {
-		return stream(func(s replay.Selection) error {
-			return c.operator.List(ctx, s, func(summary *replay.Summary) error { return c.send(summary) })
+		return stream(func(s search.Selection) error {
+			return c.operator.List(ctx, s, func(summary *export.Summary) error { return c.send(summary) })
 		})
 	}
-	sendRecord := func(record *replay.Record) error {
+	sendRecord := func(record *export.Record) error {
 		if c.flag("redact") {
 			record.Redact(keep...)
 		}
 		return c.send(record)
 	}
 	return c.operator.Export(ctx, c.selection, c.flag("redact"), len(keep), func(export operator.Exporter) error {
-		return stream(func(s replay.Selection) error { return export(s, sendRecord) })
+		return stream(func(s search.Selection) error { return export(s, sendRecord) })
 	})
 }
 
 // page returns the selection within the bounds that a cursor needs.
-func (c *call) page() (page replay.Selection, err error) {
+func (c *call) page() (page search.Selection, err error) {
 	page = c.selection
 	if !c.form.Has("after") && !c.flag("follow") {
 		return page, nil

@@ -16,7 +16,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // versionHeader tells this API's replies from those of a login page or of the app.
@@ -99,7 +99,7 @@ type call struct {
 	w         http.ResponseWriter
 	r         *http.Request
 	form      url.Values
-	selection replay.Selection
+	selection search.Selection
 	operator  *operator.Operator // nil on a storeless route
 
 	out     *bufio.Writer // nil until the reply starts

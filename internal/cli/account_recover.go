@@ -11,19 +11,20 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/account"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // held returns those of ids that the gateway has, and that need no new copy.
-func (c *connection) held(ctx context.Context, endpoint string, ids []string) (map[string]*replay.Summary, error) {
-	held := map[string]*replay.Summary{}
+func (c *connection) held(ctx context.Context, endpoint string, ids []string) (map[string]*export.Summary, error) {
+	held := map[string]*export.Summary{}
 	return held, c.with(func(client *api.Client) error {
 		for some := range slices.Chunk(ids, 500) {
-			form := replay.Selection{IDs: some, Endpoint: endpoint}.Values()
+			form := search.Selection{IDs: some, Endpoint: endpoint}.Values()
 			form.Set("skip_missing", "true")
-			for e, err := range api.Decode[replay.Summary](client.Stream(ctx, "events", form)) {
+			for e, err := range api.Decode[export.Summary](client.Stream(ctx, "events", form)) {
 				if err != nil {
 					return err
 				}

@@ -16,8 +16,8 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/account"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 // The limits of waiting on 429 for one event. With no Retry-After, the waits add up to 63 s.
@@ -57,7 +57,7 @@ Bona Fide answers 429, and ends by listing the events that it could not ask for.
 }
 
 // redeliverAll returns the ids that Bona Fide did not agree to send again.
-func (s service) redeliverAll(ctx context.Context, out *output, ids []string, held map[string]*replay.Summary) (missed []string) {
+func (s service) redeliverAll(ctx context.Context, out *output, ids []string, held map[string]*export.Summary) (missed []string) {
 	for i, id := range ids {
 		reply, err := s.redeliver(ctx, out, id)
 		if err == nil {
@@ -97,7 +97,7 @@ func (s service) redeliver(ctx context.Context, out *output, id string) ([]byte,
 	}
 }
 
-func warnOfDuplicate(out *output, e *replay.Summary) {
+func warnOfDuplicate(out *output, e *export.Summary) {
 	switch {
 	case e == nil:
 	case e.State == dedup.Delivered:

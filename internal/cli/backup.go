@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/backup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/atomicfile"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
@@ -54,7 +54,7 @@ in the store is encrypted in the backup.`,
 	})
 }
 
-func download(ctx context.Context, out *output, conn *connection, to io.Writer) (info dedup.BackupInfo, err error) {
+func download(ctx context.Context, out *output, conn *connection, to io.Writer) (info backup.Info, err error) {
 	err = conn.with(func(client *api.Client) error {
 		body, err := client.Open(ctx, "backup", nil)
 		if err != nil {
@@ -63,7 +63,7 @@ func download(ctx context.Context, out *output, conn *connection, to io.Writer) 
 		defer body.Close()
 		bar := newProgress("Saving", unknownSize)
 		defer bar.finish()
-		if info, err = dedup.CheckBackup(io.TeeReader(body, io.MultiWriter(to, bar))); err != nil {
+		if info, err = backup.Check(io.TeeReader(body, io.MultiWriter(to, bar))); err != nil {
 			return fmt.Errorf("the backup did not complete; see the gateway's log (%w)", err)
 		}
 		return nil
@@ -99,7 +99,7 @@ there or in the backup, stays erased.`,
 			if *merge {
 				route += "?merge=true"
 			}
-			info, err := api.DecodeReply[dedup.BackupInfo](client.Post(ctx, route, "application/octet-stream", io.TeeReader(input, bar)))
+			info, err := api.DecodeReply[backup.Info](client.Post(ctx, route, "application/octet-stream", io.TeeReader(input, bar)))
 			if bar.finish(); err != nil {
 				return err
 			}

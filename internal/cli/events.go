@@ -14,8 +14,9 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // screenful is how many events a terminal gets unless more are asked for.
@@ -104,7 +105,7 @@ func copyLines(out *output, lines api.Lines, seen func([]byte)) (copied int, err
 	return copied, nil
 }
 
-func printEvents(out *output, lines api.Lines, selection replay.Selection, live bool) (listed int, err error) {
+func printEvents(out *output, lines api.Lines, selection search.Selection, live bool) (listed int, err error) {
 	withAnswers := selection.Status != "" || selection.Destination != "" || slices.Contains(selection.States, dedup.Failed)
 	heading := []string{"RECEIVED", "ID", "TYPE", "STATE", "ENVELOPE", "ENDPOINT", "EXTERNAL ID"}
 	if withAnswers {
@@ -115,7 +116,7 @@ func printEvents(out *output, lines api.Lines, selection replay.Selection, live 
 		events.widths = []int{19, 20, 18, 9, 20}
 	}
 	defer events.print()
-	for e, err := range api.Decode[replay.Summary](lines) {
+	for e, err := range api.Decode[export.Summary](lines) {
 		if err != nil {
 			return listed, err
 		}
@@ -135,7 +136,7 @@ func printEvents(out *output, lines api.Lines, selection replay.Selection, live 
 }
 
 // statesOf names the states of all of an event's deliveries, so that a row shows why it was selected.
-func statesOf(e *replay.Summary) string {
+func statesOf(e *export.Summary) string {
 	var names []string
 	for _, state := range e.States() {
 		names = append(names, string(state))
@@ -144,7 +145,7 @@ func statesOf(e *replay.Summary) string {
 }
 
 // lastAnswers tells how each of an event's deliveries last went, or only the one to destination.
-func lastAnswers(e *replay.Summary, destination string) string {
+func lastAnswers(e *export.Summary, destination string) string {
 	var answers []string
 	for _, d := range e.Deliveries {
 		if destination == "" || d.Destination == destination {
@@ -155,7 +156,7 @@ func lastAnswers(e *replay.Summary, destination string) string {
 }
 
 // whyUntried describes a delivery with no attempt. One fails so only in an outage, for which earlier builds kept no reason.
-func whyUntried(d replay.Delivery) string {
+func whyUntried(d export.Delivery) string {
 	if d.State == dedup.Failed {
 		return dedup.ExpiredUntried
 	}
@@ -164,8 +165,8 @@ func whyUntried(d replay.Delivery) string {
 
 func printStories(out *output, lines api.Lines) (listed int, err error) {
 	var envelopes []string
-	stories := map[string][]*replay.Summary{}
-	for e, err := range api.Decode[replay.Summary](lines) {
+	stories := map[string][]*export.Summary{}
+	for e, err := range api.Decode[export.Summary](lines) {
 		if err != nil {
 			return listed, err
 		}
@@ -176,7 +177,7 @@ func printStories(out *output, lines api.Lines) (listed int, err error) {
 	}
 	for i, envelope := range envelopes {
 		story := stories[envelope]
-		slices.SortStableFunc(story, func(a, b *replay.Summary) int { return a.CreatedAt.Compare(b.CreatedAt) })
+		slices.SortStableFunc(story, func(a, b *export.Summary) int { return a.CreatedAt.Compare(b.CreatedAt) })
 		if i > 0 {
 			out.line("")
 		}
@@ -197,7 +198,7 @@ func printStories(out *output, lines api.Lines) (listed int, err error) {
 	return listed, nil
 }
 
-func printAttempts(out *output, indent string, deliveries []replay.Delivery) {
+func printAttempts(out *output, indent string, deliveries []export.Delivery) {
 	attempts := out.table(indent)
 	for _, d := range deliveries {
 		for _, a := range d.Attempts {

@@ -10,7 +10,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 func exportCommand() *cobra.Command {
@@ -57,7 +57,7 @@ An export holds what signers typed, unencrypted, unless --redact is given.`,
 }
 
 // counter returns a function that counts a selection for a progress bar.
-func counter(ctx context.Context, client *api.Client, selection replay.Selection) func() int {
+func counter(ctx context.Context, client *api.Client, selection search.Selection) func() int {
 	return func() int {
 		if selection.ByPayload() {
 			return 0 // counting would search it all a second time

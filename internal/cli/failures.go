@@ -12,7 +12,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // A status shows so many groups, out of the newest so many failed events.
@@ -21,7 +21,7 @@ const shownFailures, sampledFailures = 5, 10_000
 func failuresCommand() *cobra.Command {
 	var (
 		conn      connection
-		selection replay.Selection
+		selection search.Selection
 	)
 	cmd := &cobra.Command{
 		Use: "failures", Args: cobra.NoArgs, Short: "Groups failed deliveries by destination and reason",
@@ -58,7 +58,7 @@ func printMainFailures(ctx context.Context, out *output, conn *connection, statu
 	if !slices.ContainsFunc(status.Endpoints, hasFailed) {
 		return
 	}
-	failures, err := call[api.Failures](ctx, conn, "failures", replay.Selection{Endpoint: endpoint, Limit: sampledFailures}.Values())
+	failures, err := call[api.Failures](ctx, conn, "failures", search.Selection{Endpoint: endpoint, Limit: sampledFailures}.Values())
 	if err != nil {
 		out.hint("The failed deliveries could not be grouped: %v", err)
 		return

@@ -12,11 +12,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/atomicfile"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
@@ -84,13 +84,13 @@ func (c *connection) location() (gateway.Location, error) {
 	return gateway.Badger(c.store)
 }
 
-func readKeys(path string) (dedup.Keys, error) {
+func readKeys(path string) (seal.Keys, error) {
 	if path == "" {
-		return dedup.Keys{}, nil
+		return seal.Keys{}, nil
 	}
 	lines, err := signature.ReadLines(path)
 	if err != nil {
-		return dedup.Keys{}, fmt.Errorf("--key-file: %w", err)
+		return seal.Keys{}, fmt.Errorf("--key-file: %w", err)
 	}
 	var texts []string
 	for _, line := range lines {
@@ -98,7 +98,7 @@ func readKeys(path string) (dedup.Keys, error) {
 			texts = append(texts, line)
 		}
 	}
-	return dedup.NewKeys(texts...)
+	return seal.NewKeys(texts...)
 }
 
 // pipeListener connects a client to a server in memory, where no other process can reach it.

@@ -12,7 +12,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 func pauseCommand(pause bool) *cobra.Command {
@@ -57,7 +57,7 @@ func pauseCommand(pause bool) *cobra.Command {
 // setPaused acts on the one destination in names, or else on all.
 func setPaused(ctx context.Context, conn *connection, verb, endpoint string, names []string) ([]api.Paused, error) {
 	if len(names) == 0 {
-		form := replay.Selection{Endpoint: endpoint}.Values()
+		form := search.Selection{Endpoint: endpoint}.Values()
 		form.Set("all", "true")
 		reply, err := call[api.AllPaused](ctx, conn, verb, form)
 		if err != nil {

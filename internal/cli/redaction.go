@@ -5,7 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // redaction is the flags that take personal data out of events.
@@ -21,7 +22,7 @@ func (r *redaction) addFlags(cmd *cobra.Command) {
 }
 
 // recordsForm asks for a selection's records. The gateway redacts them, so personal data never leaves it.
-func (r *redaction) recordsForm(selection replay.Selection) url.Values {
+func (r *redaction) recordsForm(selection search.Selection) url.Values {
 	form := selection.Values()
 	form.Set("bodies", "true")
 	if r.on {
@@ -32,10 +33,10 @@ func (r *redaction) recordsForm(selection replay.Selection) url.Values {
 }
 
 // apply redacts records that come from no gateway.
-func (r *redaction) apply(source replay.Source) (replay.Source, error) {
+func (r *redaction) apply(source export.Source) (export.Source, error) {
 	if !r.on {
 		return source, nil
 	}
-	keep, err := replay.ParseKept(r.keep)
-	return replay.Redacted(source, keep), err
+	keep, err := export.ParseKept(r.keep)
+	return export.Redacted(source, keep), err
 }

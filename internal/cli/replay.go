@@ -15,7 +15,9 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -134,7 +136,7 @@ func (r *replayer) cancelReplay(ctx context.Context, out *output, flags *pflag.F
 	return out.either(action, "Cancelled %s: %s.", action.ID, detailOf(action))
 }
 
-func (r *replayer) inPlace(ctx context.Context, selection replay.Selection, tally *tally) error {
+func (r *replayer) inPlace(ctx context.Context, selection search.Selection, tally *tally) error {
 	form := r.sel.form(selection)
 	if form.Set("dry_run", strconv.FormatBool(r.dryRun)); r.noWait {
 		form.Set("wait", "0s")
@@ -151,13 +153,13 @@ func (r *replayer) inPlace(ctx context.Context, selection replay.Selection, tall
 	})
 }
 
-func (r *replayer) showProgress(ctx context.Context, client *api.Client, selection replay.Selection, tally *tally) {
+func (r *replayer) showProgress(ctx context.Context, client *api.Client, selection search.Selection, tally *tally) {
 	if !r.follow && !r.dryRun {
 		tally.bar = newProgress("Replaying", counter(ctx, client, selection))
 	}
 }
 
-func (r *replayer) toURL(ctx context.Context, out *output, selection replay.Selection, tally *tally) error {
+func (r *replayer) toURL(ctx context.Context, out *output, selection search.Selection, tally *tally) error {
 	r.assignHeaders(out)
 	run, err := r.newRun(out, tally)
 	if err != nil {
@@ -169,7 +171,7 @@ func (r *replayer) toURL(ctx context.Context, out *output, selection replay.Sele
 			return err
 		}
 		defer input.Close()
-		source, err := r.redact.apply(selection.Apply(replay.Read(input)))
+		source, err := r.redact.apply(selection.Apply(export.Read(input)))
 		if err != nil {
 			return err
 		}
@@ -178,7 +180,7 @@ func (r *replayer) toURL(ctx context.Context, out *output, selection replay.Sele
 	return r.conn.withSearch(out, func(client *api.Client) error {
 		r.showProgress(ctx, client, selection, tally)
 		form := r.redact.recordsForm(selection)
-		source := api.Decode[replay.Record](eventLines(ctx, out, client, form, r.follow, r.sel.none(selection)))
+		source := api.Decode[export.Record](eventLines(ctx, out, client, form, r.follow, r.sel.none(selection)))
 		if err := run.Send(ctx, r.disturb(out, source)); !r.follow || ctx.Err() == nil {
 			return errors.Join(err, ctx.Err())
 		}
@@ -220,7 +222,7 @@ func (r *replayer) newRun(out *output, tally *tally) (run replay.Run, err error)
 	return run, err
 }
 
-func (r *replayer) disturb(out *output, source replay.Source) replay.Source {
+func (r *replayer) disturb(out *output, source export.Source) export.Source {
 	if r.freshIDs {
 		source = replay.FreshIDs(source)
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // selector is the flags that choose events.
@@ -36,7 +36,7 @@ func (f selectorFlag) Type() string   { return f.kind }
 
 func (f selectorFlag) Set(value string) error {
 	switch {
-	case replay.Blank(value):
+	case search.Blank(value):
 		return errors.New("it is empty, which would select more than was meant; is a shell variable unset?")
 	case f.values.Has(f.name) && !f.repeatable:
 		return errors.New("it is given twice")
@@ -49,7 +49,7 @@ func (s *selector) addFlags(cmd *cobra.Command) {
 	s.values = url.Values{}
 	add := func(flag, kind, usage string) {
 		name := strings.ReplaceAll(flag, "-", "_")
-		repeatable := replay.Repeatable(name) || slices.Contains(s.lists, name)
+		repeatable := search.Repeatable(name) || slices.Contains(s.lists, name)
 		if repeatable {
 			usage += "; repeatable"
 		}
@@ -81,27 +81,27 @@ func (s *selector) addFlags(cmd *cobra.Command) {
 	complete(cmd, "type", event.Types...)
 }
 
-func (s *selector) parse(ids []string) (replay.Selection, error) {
+func (s *selector) parse(ids []string) (search.Selection, error) {
 	if s.all && len(ids) > 0 {
-		return replay.Selection{}, errors.New("--all has no effect with ids; leave out one of them")
+		return search.Selection{}, errors.New("--all has no effect with ids; leave out one of them")
 	}
 	values := maps.Clone(s.values)
 	values["id"] = ids
 	for _, name := range s.lists {
 		values[name] = values[name][:min(1, len(values[name]))]
 	}
-	return replay.ParseSelection(values, time.Now())
+	return search.ParseSelection(values, time.Now())
 }
 
 // none reports that the user chose nothing, not even everything.
-func (s *selector) none(selection replay.Selection) bool { return selection.Everything() && !s.all }
+func (s *selector) none(selection search.Selection) bool { return selection.Everything() && !s.all }
 
 func errNoSelection(verb string) error {
 	return fmt.Errorf("say which events to %s: ids, a selection such as --state failed or --since 2h, or --all", verb)
 }
 
 // form returns the parameters of an action on a selection.
-func (s *selector) form(selection replay.Selection) url.Values {
+func (s *selector) form(selection search.Selection) url.Values {
 	form := selection.Values()
 	if s.all {
 		form.Set("all", "true")

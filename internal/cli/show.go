@@ -11,10 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 func showCommand() *cobra.Command {
@@ -30,14 +31,14 @@ func showCommand() *cobra.Command {
 		if *body && out.json {
 			return errors.New("--json has no effect with --body; for the body within JSON, use: caddy bonafide export ID")
 		}
-		form := replay.Selection{IDs: ids, Endpoint: *endpoint}.Values()
+		form := search.Selection{IDs: ids, Endpoint: *endpoint}.Values()
 		form.Set("bodies", "true")
 		var (
-			record    *replay.Record
+			record    *export.Record
 			endpoints []string
 		)
 		err := conn.with(func(client *api.Client) error {
-			for r, err := range api.Decode[replay.Record](client.Stream(ctx, "events", form)) {
+			for r, err := range api.Decode[export.Record](client.Stream(ctx, "events", form)) {
 				if err != nil {
 					return err
 				}
@@ -63,7 +64,7 @@ func showCommand() *cobra.Command {
 	})
 }
 
-func printRecord(out *output, r *replay.Record) {
+func printRecord(out *output, r *export.Record) {
 	facts := out.table("")
 	facts.row("Event", r.ID)
 	facts.row("Type", r.Type)

@@ -15,7 +15,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 const shownRefusals = 5
@@ -31,7 +31,7 @@ func statusCommand() *cobra.Command {
 	check := cmd.Flags().Bool("check", false, "exit non-zero if there is any problem")
 	endpoint := cmd.Flags().String("endpoint", "", "show only the endpoint of this `name`, and the problems that concern it")
 	return command(cmd, func(ctx context.Context, out *output, _ []string) error {
-		status, err := call[gateway.Status](ctx, &conn, "status", replay.Selection{Endpoint: *endpoint}.Values())
+		status, err := call[gateway.Status](ctx, &conn, "status", search.Selection{Endpoint: *endpoint}.Values())
 		if err != nil {
 			return err
 		}

@@ -38,7 +38,7 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, asked time.Time) {
 	}
 	if err != nil || (w.sending.Err() != nil && !answer.Delivered()) {
 		sleep.For(w.leasing, time.Second/2)
-		w.persist(func() error { return w.ledger.Release(w.sending, e.Key(), e.Seq, lease.Hold) })
+		w.persist(func() error { return w.ledger.Release(w.sending, e.Key(), e.Seq, lease.Ticket) })
 		return
 	}
 
@@ -109,7 +109,7 @@ func (w *worker) persist(write func() error) bool {
 			return true
 		}
 		w.complain("cannot record an attempt, so its event may be delivered again", err)
-		if errors.Is(err, dedup.ErrHoldLost) || !sleep.For(w.sending, time.Second/2) {
+		if errors.Is(err, dedup.ErrTicketLost) || !sleep.For(w.sending, time.Second/2) {
 			return false
 		}
 	}

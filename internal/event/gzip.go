@@ -42,3 +42,12 @@ func decompress(body []byte, limit int64) ([]byte, error) {
 	}
 	return plain, err
 }
+
+// Gzip is the inverse of [Plain].
+func Gzip(plain []byte) []byte {
+	var compressed bytes.Buffer
+	writer := gzip.NewWriter(&compressed)
+	_, _ = writer.Write(plain) // a buffer takes everything
+	_ = writer.Close()
+	return compressed.Bytes()
+}

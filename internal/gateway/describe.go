@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/backup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/problem"
@@ -89,7 +90,7 @@ func (g *Gateway) describeStore(ctx context.Context, status *Status, now time.Ti
 	status.Store.SizeBytes, status.Store.FreeBytes, status.Store.ReserveBytes = health.Size, health.Free, health.Reserve
 	status.Store.findings = health.Damage
 	status.Store.Damaged = len(health.Damage)+status.Store.unreadable > 0
-	status.Store.restoring, err = s.ledger.Restoring(ctx)
+	status.Store.restoring, err = backup.Restoring(ctx, s.ledger)
 	status.Store.Unknown = false
 	return cmp.Or(health.Refusing, err)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/notify"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
@@ -37,7 +38,7 @@ func (e *NotFoundError) Error() string { return e.Message }
 // Config is what one load of Caddy's config asks of a gateway.
 type Config struct {
 	Endpoints []*ingress.Endpoint
-	Keys      dedup.Keys
+	Keys      seal.Keys
 	// Retention is zero to keep everything.
 	Retention   time.Duration
 	MinFreeDisk int64
@@ -126,7 +127,7 @@ func New(location Location, log *slog.Logger) *Gateway {
 // the load will succeed, and stops the old one only if it does.
 func (g *Gateway) Offer(c *Config) error {
 	if s, _ := g.current(); s != nil {
-		if err := s.ledger.CheckKeys(context.Background(), c.Keys); errors.Is(err, dedup.ErrKeyMissing) {
+		if err := s.ledger.CheckKeys(context.Background(), c.Keys); errors.Is(err, seal.ErrKeyMissing) {
 			return err
 		}
 	}

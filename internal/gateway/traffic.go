@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/backup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 )
 
@@ -64,8 +65,8 @@ func (a *arrivals) count(ctx context.Context, ledger *dedup.Ledger, from, to tim
 }
 
 // Restore is [dedup.Ledger.Restore], after which past periods may have more events.
-func (g *Gateway) Restore(ctx context.Context, ledger *dedup.Ledger, backup io.ReaderAt, merge bool) (dedup.BackupInfo, error) {
-	info, err := ledger.Restore(ctx, backup, merge)
+func (g *Gateway) Restore(ctx context.Context, ledger *dedup.Ledger, file io.ReaderAt, merge bool) (backup.Info, error) {
+	info, err := backup.Restore(ctx, ledger, file, merge)
 	g.arrivals.mu.Lock()
 	defer g.arrivals.mu.Unlock()
 	g.arrivals.since = time.Time{}

@@ -55,14 +55,14 @@ func (x *Exchange) answerBusy(ctx context.Context, ledger *dedup.Ledger, a *dedu
 		return err
 	}
 	if len(stored) > 0 && stored[0].DoneFor([]string{dedup.Site}) {
-		return x.answerDuplicate(ctx, ledger, a, dedup.Hold{})
+		return x.answerDuplicate(ctx, ledger, a, dedup.Ticket{})
 	}
 	x.Writer.Header().Set("Retry-After", "5")
 	x.answer(http.StatusConflict, monitor.InFlight, "another copy of this event is with the app; try again")
 	return nil
 }
 
-func (x *Exchange) answerDuplicate(ctx context.Context, ledger *dedup.Ledger, a *dedup.Arrival, claim dedup.Hold) error {
+func (x *Exchange) answerDuplicate(ctx context.Context, ledger *dedup.Ledger, a *dedup.Arrival, claim dedup.Ticket) error {
 	if err := ledger.CountDuplicate(ctx, a, claim); err != nil {
 		return err
 	}

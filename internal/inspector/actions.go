@@ -9,7 +9,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // schedulingPatience is how long a replay is scheduled before its page opens regardless.
@@ -21,7 +21,7 @@ func (v *visit) lasting() context.Context { return context.WithoutCancel(v.r.Con
 func (v *visit) seeAction(id string) { seeOther(v.w, "action?"+url.Values{"id": {id}}.Encode()) }
 
 // selected reads the selection of a preview or an action. It never selects everything.
-func (v *visit) selected(others ...string) (replay.Selection, error) {
+func (v *visit) selected(others ...string) (search.Selection, error) {
 	s, err := parseSelection(v.r.Form, append(others, "all", "previewed")...)
 	if err == nil && v.r.Form.Has("previewed") {
 		s.Previewed, err = unpackSeqs(v.r.Form.Get("previewed"))
@@ -37,7 +37,7 @@ func (v *visit) selected(others ...string) (replay.Selection, error) {
 }
 
 // confirmed reads the selection of an action that cannot be undone, and so must come from its preview.
-func (v *visit) confirmed(kind operator.Kind, others ...string) (replay.Selection, error) {
+func (v *visit) confirmed(kind operator.Kind, others ...string) (search.Selection, error) {
 	s, err := v.selected(others...)
 	if err == nil && s.Before == 0 {
 		err = badInput(errors.New("this must be confirmed on its preview"))
@@ -48,7 +48,7 @@ func (v *visit) confirmed(kind operator.Kind, others ...string) (replay.Selectio
 // refuseIf records an action whose form is wrong, without the error, which may quote the form.
 func (v *visit) refuseIf(err error, kind operator.Kind) error {
 	if err != nil {
-		v.operator.Refuse(v.lasting(), kind, replay.Selection{}, "its parameters are wrong")
+		v.operator.Refuse(v.lasting(), kind, search.Selection{}, "its parameters are wrong")
 	}
 	return err
 }
@@ -121,7 +121,7 @@ func (v *visit) erase() error {
 	if err != nil {
 		return err
 	}
-	receipt, err := v.operator.EraseAsPreviewed(v.lasting(), []replay.Selection{s}, v.r.Form.Get("digest"))
+	receipt, err := v.operator.EraseAsPreviewed(v.lasting(), []search.Selection{s}, v.r.Form.Get("digest"))
 	if err != nil {
 		return err
 	}

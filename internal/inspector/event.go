@@ -6,15 +6,17 @@ import (
 	"slices"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 type eventPage struct {
-	*replay.Record
+	*export.Record
 	// Revealed pages are not live, since each reading of one is recorded.
 	Revealed bool
 	// Withheld is true if revealing would show more.
@@ -28,7 +30,7 @@ type eventPage struct {
 
 // eventRoute is a destination that has a delivery of the event, or could have.
 type eventRoute struct {
-	replay.Delivery
+	export.Delivery
 	// Open is true if the event can be sent there.
 	Open bool
 }
@@ -47,9 +49,9 @@ func (r eventRoute) Untried() string {
 	}
 }
 
-func (v *visit) namedEvent() replay.Selection {
+func (v *visit) namedEvent() search.Selection {
 	form := v.r.Form
-	return replay.Selection{IDs: []string{human.Pasted(form.Get("id"))}, Endpoint: human.Pasted(form.Get("endpoint"))}
+	return search.Selection{IDs: []string{human.Pasted(form.Get("id"))}, Endpoint: human.Pasted(form.Get("endpoint"))}
 }
 
 func (v *visit) event() error {
@@ -81,13 +83,13 @@ func (v *visit) event() error {
 	return show(v, "Event", page)
 }
 
-func hasAnswers(record *replay.Record) bool {
-	return slices.ContainsFunc(record.Deliveries, func(d replay.Delivery) bool {
-		return slices.ContainsFunc(d.Attempts, func(a replay.Attempt) bool { return a.Response != "" || a.Location != "" })
+func hasAnswers(record *export.Record) bool {
+	return slices.ContainsFunc(record.Deliveries, func(d export.Delivery) bool {
+		return slices.ContainsFunc(d.Attempts, func(a export.Attempt) bool { return a.Response != "" || a.Location != "" })
 	})
 }
 
-func (v *visit) routesOf(record *replay.Record) (routes []eventRoute) {
+func (v *visit) routesOf(record *export.Record) (routes []eventRoute) {
 	for _, d := range record.Deliveries {
 		routes = append(routes, eventRoute{Delivery: d})
 	}
@@ -98,7 +100,7 @@ func (v *visit) routesOf(record *replay.Record) (routes []eventRoute) {
 	for _, d := range endpoint.Destinations {
 		i := slices.IndexFunc(routes, func(route eventRoute) bool { return route.Destination == d.Queue.Destination })
 		if i < 0 {
-			routes = append(routes, eventRoute{Delivery: replay.Delivery{Destination: d.Queue.Destination}, Open: true})
+			routes = append(routes, eventRoute{Delivery: export.Delivery{Destination: d.Queue.Destination}, Open: true})
 		} else {
 			routes[i].Open = true
 		}
@@ -106,8 +108,8 @@ func (v *visit) routesOf(record *replay.Record) (routes []eventRoute) {
 	return routes
 }
 
-func (v *visit) lacking(record *replay.Record) (destinations []string, err error) {
-	request := operator.Replay{Selection: replay.Selection{Seqs: []uint64{record.Seq}}, OnlyUndelivered: true}
+func (v *visit) lacking(record *export.Record) (destinations []string, err error) {
+	request := operator.Replay{Selection: search.Selection{Seqs: []uint64{record.Seq}}, OnlyUndelivered: true}
 	_, err = v.operator.PreviewReplay(v.r.Context(), request, 1, func(result replay.Result) error {
 		if result.Outcome == replay.OutcomeDryRun {
 			destinations = append(destinations, result.Destination)

@@ -15,7 +15,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // searchParameters hold text that may be about a person. They are only ever posted, since URLs are logged.
@@ -65,7 +65,7 @@ func filledIn(form url.Values) url.Values {
 	filled := url.Values{}
 	for name, values := range form {
 		for _, value := range values {
-			if !replay.Blank(human.Pasted(value)) {
+			if !search.Blank(human.Pasted(value)) {
 				filled.Add(name, value)
 			}
 		}
@@ -78,8 +78,8 @@ func filledIn(form url.Values) url.Values {
 
 // parseSelection reads a form that has only a selection, its bound and the others that are named.
 // Any more is refused: a filter that is lost widens what a list shows, and what is done to it.
-func parseSelection(form url.Values, others ...string) (s replay.Selection, err error) {
-	known := slices.Concat(replay.Parameters, others, []string{"before", "zone"})
+func parseSelection(form url.Values, others ...string) (s search.Selection, err error) {
+	known := slices.Concat(search.Parameters, others, []string{"before", "zone"})
 	for _, name := range slices.Sorted(maps.Keys(form)) {
 		if meant, near := human.Nearest(name, known); near {
 			return s, badInput(fmt.Errorf("there is no filter %q; did you mean %q?", name, meant))
@@ -98,7 +98,7 @@ func parseSelection(form url.Values, others ...string) (s replay.Selection, err 
 			form.Set(name, standardTime(form.Get(name)))
 		}
 	}
-	s, err = replay.ParseSelection(form, time.Now().In(zone))
+	s, err = search.ParseSelection(form, time.Now().In(zone))
 	if err != nil {
 		return s, badInput(err)
 	}
@@ -139,7 +139,7 @@ func standardTime(text string) string {
 }
 
 // resolveID takes q for an event's id, else an envelope's, else an external id.
-func (v *visit) resolveID(s replay.Selection, q string) (replay.Selection, error) {
+func (v *visit) resolveID(s search.Selection, q string) (search.Selection, error) {
 	if q == "" {
 		return s, nil
 	}
@@ -148,7 +148,7 @@ func (v *visit) resolveID(s replay.Selection, q string) (replay.Selection, error
 	}
 	id := human.Pasted(q)
 	// An external id may truly have invisible characters, as Persian does.
-	for _, reading := range []replay.Selection{{IDs: []string{id}}, {Envelope: id}, {ExternalID: q}, {ExternalID: id}} {
+	for _, reading := range []search.Selection{{IDs: []string{id}}, {Envelope: id}, {ExternalID: q}, {ExternalID: id}} {
 		s.IDs, s.Envelope, s.ExternalID = reading.IDs, reading.Envelope, reading.ExternalID
 		page, err := v.operator.Page(v.r.Context(), reading, 1, 0)
 		if err != nil || len(page.Events) > 0 {
@@ -173,7 +173,7 @@ type field struct {
 func (f field) IsTime() bool { return f.Name == "since" || f.Name == "until" }
 
 // fields returns the filter form, with a control for every value that the form has.
-func (v *visit) fields(form url.Values, s replay.Selection) (fields []field) {
+func (v *visit) fields(form url.Values, s search.Selection) (fields []field) {
 	var endpoints, destinations, states []string
 	for _, queue := range v.Gateway.Config().Queues() {
 		endpoints = append(endpoints, queue.Endpoint)

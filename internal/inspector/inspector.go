@@ -12,7 +12,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 //go:embed assets templates
@@ -167,7 +167,7 @@ func (v *visit) refuseReadOnly(kind operator.Kind) error {
 	if kind != "" && v.operator != nil {
 		s, err := v.selected("action", "undelivered")
 		if err != nil {
-			s = replay.Selection{}
+			s = search.Selection{}
 		}
 		v.operator.Refuse(v.lasting(), kind, s, "the inspector is read-only")
 	}

@@ -14,8 +14,9 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 const (
@@ -50,7 +51,7 @@ type listing struct {
 	// Selection is the filter as actions take it.
 	Selection url.Values
 
-	Events []replay.Summary
+	Events []export.Summary
 	Newer  int
 	// Searching is true if a search of payloads has read only Percent of the events.
 	Searching bool
@@ -107,7 +108,7 @@ func (v *visit) showList(self target, mistake error) error {
 }
 
 // filter reads the selection that a list's form asks for.
-func (v *visit) filter(list target) (replay.Selection, error) {
+func (v *visit) filter(list target) (search.Selection, error) {
 	s, err := parseSelection(list.Form, "q", "searched", "after", "seen")
 	switch {
 	case err != nil:
@@ -125,7 +126,7 @@ func (v *visit) filter(list target) (replay.Selection, error) {
 	return v.resolveID(s, list.Form.Get("q"))
 }
 
-func (v *visit) fill(l *listing, s replay.Selection) (err error) {
+func (v *visit) fill(l *listing, s search.Selection) (err error) {
 	l.Selection = s.Values()
 	if l.Self.Form.Has("seen") {
 		err = v.fillWatched(l, s)
@@ -140,7 +141,7 @@ func (v *visit) fill(l *listing, s replay.Selection) (err error) {
 	return v.fillGroups(l, s)
 }
 
-func (v *visit) fillPage(l *listing, s replay.Selection) error {
+func (v *visit) fillPage(l *listing, s search.Selection) error {
 	ctx := v.r.Context()
 	head, err := v.operator.Head(ctx)
 	if err != nil {
@@ -170,7 +171,7 @@ func (v *visit) fillPage(l *listing, s replay.Selection) error {
 }
 
 // fillWatched reads the range of an open page again, unless that would repeat a search, and counts what came after it.
-func (v *visit) fillWatched(l *listing, s replay.Selection) (err error) {
+func (v *visit) fillWatched(l *listing, s search.Selection) (err error) {
 	ctx, form := v.r.Context(), l.Self.Form
 	newer := s
 	newer.Before = 0
@@ -192,7 +193,7 @@ func (v *visit) fillWatched(l *listing, s replay.Selection) (err error) {
 	return err
 }
 
-func (v *visit) fillGroups(l *listing, s replay.Selection) error {
+func (v *visit) fillGroups(l *listing, s search.Selection) error {
 	ctx := v.r.Context()
 	s.Before = 0
 	limited := s.Limit > 0

@@ -7,7 +7,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 const (
@@ -43,7 +43,7 @@ func (r destinationRow) PassThrough() bool { return r.Name == dedup.Site }
 
 // Link leads to the destination's deliveries in a state.
 func (r destinationRow) Link(page string, state dedup.State) string {
-	return page + "?" + replay.Selection{Endpoint: r.Queue.Endpoint, Destination: r.Name, States: []dedup.State{state}}.Values().Encode()
+	return page + "?" + search.Selection{Endpoint: r.Queue.Endpoint, Destination: r.Name, States: []dedup.State{state}}.Values().Encode()
 }
 
 func newEndpointCard(endpoint *gateway.EndpointStatus) endpointCard {

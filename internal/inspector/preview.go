@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -21,7 +23,7 @@ type preview struct {
 
 	// One of these is set, for a replay, a discard or an erasure.
 	Routes  []replay.Result
-	Sample  []replay.Summary
+	Sample  []export.Summary
 	Receipt *operator.Receipt
 }
 
@@ -80,13 +82,13 @@ func listOf(text string) target {
 	return target{Page: page, Form: form}
 }
 
-func confirmation(kind operator.Kind, s replay.Selection) target {
+func confirmation(kind operator.Kind, s search.Selection) target {
 	form := s.Values()
 	form.Set("before", strconv.FormatUint(s.Before, 10))
 	return target{Page: string(kind), Form: form}
 }
 
-func (v *visit) previewReplay(p *preview, s replay.Selection) (err error) {
+func (v *visit) previewReplay(p *preview, s search.Selection) (err error) {
 	// To a replay, a destination alone says where to send any event. To a list, it meant the events that were for it.
 	if s.Destination != "" && v.r.Form.Has("back") {
 		if len(s.States) == 0 {
@@ -108,22 +110,22 @@ func (v *visit) previewReplay(p *preview, s replay.Selection) (err error) {
 	return err
 }
 
-func (v *visit) previewDiscard(p *preview, s replay.Selection) (err error) {
+func (v *visit) previewDiscard(p *preview, s search.Selection) (err error) {
 	p.Confirm = confirmation(operator.Discarded, s)
 	seqs, err := v.operator.Discardable(v.r.Context(), s)
 	if err != nil || len(seqs) == 0 {
 		return err
 	}
 	p.bind(seqs)
-	newest := replay.Selection{Seqs: seqs[max(0, len(seqs)-pageEvents):]}
+	newest := search.Selection{Seqs: seqs[max(0, len(seqs)-pageEvents):]}
 	page, err := v.operator.Page(v.r.Context(), newest, pageEvents, 0)
 	p.Sample = page.Events
 	return err
 }
 
-func (v *visit) previewErase(p *preview, s replay.Selection) (err error) {
+func (v *visit) previewErase(p *preview, s search.Selection) (err error) {
 	p.Confirm = confirmation(operator.Erased, s)
-	p.Receipt, err = v.operator.PreviewErase(v.r.Context(), []replay.Selection{s})
+	p.Receipt, err = v.operator.PreviewErase(v.r.Context(), []search.Selection{s})
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/problem"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // alert is a problem with what can be seen and done about it here.
@@ -26,7 +26,7 @@ type alert struct {
 func newAlert(p problem.Problem, readOnly bool) alert {
 	a := alert{Problem: p}
 	events := func(page, label string, states ...dedup.State) {
-		a.Selection = replay.Selection{Endpoint: p.Endpoint, Destination: p.Destination, States: states}.Values()
+		a.Selection = search.Selection{Endpoint: p.Endpoint, Destination: p.Destination, States: states}.Values()
 		a.Link, a.Label = page+"?"+a.Selection.Encode(), label
 	}
 	offer := func(remedy string, buttons ...*bool) {

@@ -14,9 +14,9 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 // Templates are parsed at first use, so that a Caddy without an inspector pays nothing.
@@ -66,7 +66,7 @@ func sentence(message string) string {
 	return capital(human.Printable(message))
 }
 
-func eventLink(page string, e replay.Summary) string {
+func eventLink(page string, e export.Summary) string {
 	return page + "?" + url.Values{"endpoint": {e.Endpoint}, "id": {e.ID}}.Encode()
 }
 

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 const timelineEvents = 500
@@ -41,19 +42,19 @@ type timeline struct {
 
 // moment is one event, however many endpoints got it. Its summary is of the first to arrive.
 type moment struct {
-	replay.Summary
+	export.Summary
 	Arrivals []arrival
 }
 
 // arrival is an event at one endpoint.
 type arrival struct {
-	replay.Summary
+	export.Summary
 	// Late is true if an event created after this one had already arrived there.
 	Late bool
 }
 
 // newTimeline takes events newest first.
-func newTimeline(events []replay.Summary) timeline {
+func newTimeline(events []export.Summary) timeline {
 	var t timeline
 	byName, latest := map[[2]string]*moment{}, map[string]time.Time{}
 	for _, e := range slices.Backward(events) {
@@ -88,7 +89,7 @@ func (v *visit) envelope() error {
 		if id == "" {
 			break
 		}
-		page, err := v.operator.Page(v.r.Context(), replay.Selection{Envelope: id}, timelineEvents, 0)
+		page, err := v.operator.Page(v.r.Context(), search.Selection{Envelope: id}, timelineEvents, 0)
 		if err != nil {
 			return err
 		}

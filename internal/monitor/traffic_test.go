@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
 func TestAWeekOfTrafficIsKeptAndStaysSmall(t *testing.T) {
@@ -29,7 +30,7 @@ func TestAWeekOfTrafficIsKeptAndStaysSmall(t *testing.T) {
 				t.Errorf("%s ago: %d failed", time.Since(start), failed)
 			}
 		}
-		if size := len(dedup.Encode(&stored)); size > 20<<10 {
+		if size := len(codec.Encode(&stored)); size > 20<<10 {
 			t.Errorf("it takes %d bytes", size)
 		}
 	})

@@ -13,9 +13,10 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/backup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 const (
@@ -100,7 +101,7 @@ var validActionID = regexp.MustCompile(`^act_[a-z2-7]{12}$`)
 // NewActionID returns an id that no action has.
 func NewActionID() string { return "act_" + strings.ToLower(rand.Text()[:12]) }
 
-func (o *Operator) newAction(kind Kind, s replay.Selection) *Action {
+func (o *Operator) newAction(kind Kind, s search.Selection) *Action {
 	return &Action{
 		ID: NewActionID(), At: time.Now().UTC(), User: event.Clip(o.user, 100), Kind: kind,
 		Selection: event.Clip(s.Impersonal(), 500), EventIDs: []string{}, Outcome: Unfinished,
@@ -130,7 +131,7 @@ func (a *Action) conclude(err error) {
 		a.Outcome, a.Error = Refused, "it names something that is not there" // which may be anything that was pasted
 	case errors.Is(err, context.Canceled):
 		a.Outcome = Stopped
-	case errors.Is(err, dedup.ErrNotEmpty), errors.Is(err, ErrChanged):
+	case errors.Is(err, backup.ErrNotEmpty), errors.Is(err, ErrChanged):
 		a.Outcome, a.Error = Refused, err.Error()
 	default:
 		a.Outcome, a.Error = Failed, event.Clip(err.Error(), 300)
@@ -138,7 +139,7 @@ func (a *Action) conclude(err error) {
 }
 
 // Refuse records an action that was turned away. reason must quote nothing of the request.
-func (o *Operator) Refuse(ctx context.Context, kind Kind, s replay.Selection, reason string) {
+func (o *Operator) Refuse(ctx context.Context, kind Kind, s search.Selection, reason string) {
 	action := o.newAction(kind, s)
 	action.Outcome, action.Error = Refused, reason
 	o.save(ctx, action)

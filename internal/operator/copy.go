@@ -5,24 +5,26 @@ import (
 	"io"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/backup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // Exporter visits a selection's events with their payloads, oldest first.
-type Exporter func(s replay.Selection, visit func(*replay.Record) error) error
+type Exporter func(s search.Selection, visit func(*export.Record) error) error
 
 // Export records one action, however often run calls the exporter, as it does when it follows new events.
-func (o *Operator) Export(ctx context.Context, s replay.Selection, redacted bool, keptPaths int, run func(Exporter) error) error {
+func (o *Operator) Export(ctx context.Context, s search.Selection, redacted bool, keptPaths int, run func(Exporter) error) error {
 	action := o.newAction(Exported, s)
 	action.Redacted, action.KeptPaths = redacted, keptPaths
 	return o.perform(ctx, action, func() error {
-		return run(func(s replay.Selection, visit func(*replay.Record) error) error {
+		return run(func(s search.Selection, visit func(*export.Record) error) error {
 			query, err := o.find(ctx, s)
 			if err != nil {
 				return err
 			}
 			return o.ledger.EachWithPayload(ctx, query, func(e *dedup.Event, sealed []byte) error {
-				record, err := replay.Export(ctx, o.ledger, e, sealed)
+				record, err := export.NewRecord(ctx, o.ledger, e, sealed)
 				if err != nil {
 					return err
 				}
@@ -35,7 +37,7 @@ func (o *Operator) Export(ctx context.Context, s replay.Selection, redacted bool
 
 // Peek returns the newest event of a selection, with its payload, and records
 // nothing. It is for a page that keeps personal data hidden.
-func (o *Operator) Peek(ctx context.Context, s replay.Selection) (*replay.Record, error) {
+func (o *Operator) Peek(ctx context.Context, s search.Selection) (*export.Record, error) {
 	query := s.Filter(o.ledger)
 	query.NewestFirst, query.Limit = true, 1
 	events, err := o.ledger.List(ctx, query)
@@ -45,11 +47,11 @@ func (o *Operator) Peek(ctx context.Context, s replay.Selection) (*replay.Record
 	if len(events) == 0 {
 		return nil, notFound("No stored event has this id.")
 	}
-	return replay.Export(ctx, o.ledger, events[0], nil)
+	return export.NewRecord(ctx, o.ledger, events[0], nil)
 }
 
 // Reveal is Peek for a page or a download that shows all of the event.
-func (o *Operator) Reveal(ctx context.Context, s replay.Selection) (*replay.Record, error) {
+func (o *Operator) Reveal(ctx context.Context, s search.Selection) (*export.Record, error) {
 	action := o.newAction(Revealed, s)
 	record, err := o.Peek(ctx, s)
 	if err == nil {
@@ -61,21 +63,21 @@ func (o *Operator) Reveal(ctx context.Context, s replay.Selection) (*replay.Reco
 
 // Backup writes a backup, which has its own action as unfinished.
 func (o *Operator) Backup(ctx context.Context, to io.Writer) error {
-	action := o.newAction(BackedUp, replay.Selection{})
+	action := o.newAction(BackedUp, search.Selection{})
 	return o.perform(ctx, action, func() (err error) {
 		action.Events, err = o.ledger.Count(ctx, dedup.Query{})
 		if err != nil {
 			return err
 		}
-		return o.ledger.Backup(ctx, to)
+		return backup.Write(ctx, o.ledger, to)
 	})
 }
 
 // Restore loads a backup.
-func (o *Operator) Restore(ctx context.Context, backup io.ReaderAt, merge bool) (info dedup.BackupInfo, err error) {
-	action := o.newAction(Restored, replay.Selection{})
+func (o *Operator) Restore(ctx context.Context, file io.ReaderAt, merge bool) (info backup.Info, err error) {
+	action := o.newAction(Restored, search.Selection{})
 	err = o.perform(ctx, action, func() error {
-		info, err = o.gateway.Restore(ctx, o.ledger, backup, merge)
+		info, err = o.gateway.Restore(ctx, o.ledger, file, merge)
 		if err == nil {
 			action.Events = info.Events - info.Present
 		}

@@ -10,11 +10,11 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // Discard gives up on the selected pending and failed deliveries.
-func (o *Operator) Discard(ctx context.Context, s replay.Selection) (Action, error) {
+func (o *Operator) Discard(ctx context.Context, s search.Selection) (Action, error) {
 	action := o.newAction(Discarded, s)
 	err := o.perform(ctx, action, func() error {
 		query, err := o.targets(ctx, s)
@@ -27,7 +27,7 @@ func (o *Operator) Discard(ctx context.Context, s replay.Selection) (Action, err
 }
 
 // Discardable returns the seqs of the events that Discard would change.
-func (o *Operator) Discardable(ctx context.Context, s replay.Selection) (seqs []uint64, err error) {
+func (o *Operator) Discardable(ctx context.Context, s search.Selection) (seqs []uint64, err error) {
 	query, err := o.targets(ctx, s)
 	if err != nil {
 		return nil, err
@@ -65,11 +65,11 @@ func (o *Operator) SetAllPaused(ctx context.Context, endpoint string, paused boo
 	if endpoint != "" && len(queues) == 0 {
 		return nil, o.setPaused(ctx, nil, "", paused, notNamed("endpoint", endpoint))
 	}
-	return queues, o.setPaused(ctx, queues, replay.Selection{Endpoint: endpoint}.Impersonal(), paused, nil)
+	return queues, o.setPaused(ctx, queues, search.Selection{Endpoint: endpoint}.Impersonal(), paused, nil)
 }
 
 func (o *Operator) setPaused(ctx context.Context, queues []dedup.Queue, described string, paused bool, refusal error) error {
-	action := o.newAction(Resumed, replay.Selection{})
+	action := o.newAction(Resumed, search.Selection{})
 	if paused {
 		action.Kind = Paused
 	}
@@ -97,13 +97,13 @@ type FailureGroup struct {
 }
 
 // Selection selects the group's deliveries.
-func (g FailureGroup) Selection() replay.Selection {
-	return replay.Selection{Endpoint: g.Endpoint, Destination: g.Destination, Status: g.Status, States: []dedup.State{dedup.Failed}}
+func (g FailureGroup) Selection() search.Selection {
+	return search.Selection{Endpoint: g.Endpoint, Destination: g.Destination, Status: g.Status, States: []dedup.State{dedup.Failed}}
 }
 
 // Failures groups a selection's failed deliveries, largest group first. With a
 // Limit, it reads only the newest so many events, and partial says that there may be more.
-func (o *Operator) Failures(ctx context.Context, s replay.Selection) (groups []FailureGroup, partial bool, err error) {
+func (o *Operator) Failures(ctx context.Context, s search.Selection) (groups []FailureGroup, partial bool, err error) {
 	s.States = []dedup.State{dedup.Failed}
 	query := s.Filter(o.ledger)
 	query.NewestFirst, query.Limit = true, s.Limit

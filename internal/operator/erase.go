@@ -14,7 +14,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // Receipt says what an erasure covers. It holds no personal data.
@@ -46,7 +46,7 @@ var erasureScope = map[string]string{
 }
 
 // Erase erases the events of each subject, and the other events of their envelopes.
-func (o *Operator) Erase(ctx context.Context, subjects []replay.Selection) (*Receipt, error) {
+func (o *Operator) Erase(ctx context.Context, subjects []search.Selection) (*Receipt, error) {
 	return o.EraseAsPreviewed(ctx, subjects, "")
 }
 
@@ -55,7 +55,7 @@ var ErrChanged = errors.New("the selection has changed since its preview, so not
 
 // EraseAsPreviewed is Erase, unless a preview's digest is given and no longer holds.
 // Before keeps out new events, but an old one can come into a selection by state or answer.
-func (o *Operator) EraseAsPreviewed(ctx context.Context, subjects []replay.Selection, digest string) (receipt *Receipt, err error) {
+func (o *Operator) EraseAsPreviewed(ctx context.Context, subjects []search.Selection, digest string) (receipt *Receipt, err error) {
 	action := o.newAction(Erased, subjects[0])
 	err = o.perform(ctx, action, func() error {
 		var seqs []uint64
@@ -78,12 +78,12 @@ func (o *Operator) EraseAsPreviewed(ctx context.Context, subjects []replay.Selec
 }
 
 // PreviewErase says what Erase would cover.
-func (o *Operator) PreviewErase(ctx context.Context, subjects []replay.Selection) (*Receipt, error) {
+func (o *Operator) PreviewErase(ctx context.Context, subjects []search.Selection) (*Receipt, error) {
 	receipt, _, err := o.planErasure(ctx, subjects)
 	return receipt, err
 }
 
-func (o *Operator) planErasure(ctx context.Context, subjects []replay.Selection) (*Receipt, []uint64, error) {
+func (o *Operator) planErasure(ctx context.Context, subjects []search.Selection) (*Receipt, []uint64, error) {
 	head, err := o.ledger.Head(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -122,7 +122,7 @@ func (o *Operator) planErasure(ctx context.Context, subjects []replay.Selection)
 
 // eachErasable visits a subject's events, and then those of their envelopes, so some come twice.
 // By external id, it leaves out events that have one of their own, which is another's.
-func (o *Operator) eachErasable(ctx context.Context, subject replay.Selection, visit func(*dedup.Event)) (matched bool, err error) {
+func (o *Operator) eachErasable(ctx context.Context, subject search.Selection, visit func(*dedup.Event)) (matched bool, err error) {
 	query, err := o.targets(ctx, subject)
 	if err != nil {
 		return false, err

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
 // A search rests for a fifth of the time, so that it does not starve intake, and reports after each rest.
@@ -26,7 +27,7 @@ type Progress struct {
 }
 
 // bounded returns a selection's query, among the events that are stored by now.
-func (o *Operator) bounded(ctx context.Context, s replay.Selection) (dedup.Query, error) {
+func (o *Operator) bounded(ctx context.Context, s search.Selection) (dedup.Query, error) {
 	head, err := o.ledger.Head(ctx)
 	query := s.Filter(o.ledger)
 	query.Before = min(cmp.Or(s.Before, head.Last+1), head.Last+1)
@@ -35,7 +36,7 @@ func (o *Operator) bounded(ctx context.Context, s replay.Selection) (dedup.Query
 
 // find returns the query that walks a selection's events, oldest first. A limit
 // keeps the newest so many or, with Forward, the oldest.
-func (o *Operator) find(ctx context.Context, s replay.Selection) (dedup.Query, error) {
+func (o *Operator) find(ctx context.Context, s search.Selection) (dedup.Query, error) {
 	query, err := o.bounded(ctx, s)
 	if err != nil {
 		return query, err
@@ -60,7 +61,7 @@ func (o *Operator) find(ctx context.Context, s replay.Selection) (dedup.Query, e
 
 // search visits the events of a query whose payloads match, up to its limit. If
 // it stops because patience has run out, it returns the last seq that it read.
-func (o *Operator) search(ctx context.Context, s replay.Selection, query dedup.Query, patience time.Duration, visit func(*dedup.Event) error) (stoppedAt uint64, err error) {
+func (o *Operator) search(ctx context.Context, s search.Selection, query dedup.Query, patience time.Duration, visit func(*dedup.Event) error) (stoppedAt uint64, err error) {
 	var progress Progress
 	limit, start := query.Limit, time.Now()
 	rested := start
@@ -106,7 +107,7 @@ func percentDone(query dedup.Query, seq uint64) int {
 }
 
 // Count counts a selection's events.
-func (o *Operator) Count(ctx context.Context, s replay.Selection) (int, error) {
+func (o *Operator) Count(ctx context.Context, s search.Selection) (int, error) {
 	query, err := o.find(ctx, s)
 	if err != nil {
 		return 0, err
@@ -126,13 +127,13 @@ func (o *Operator) count(ctx context.Context, query dedup.Query) (events int, er
 }
 
 // List visits a selection's events, oldest first.
-func (o *Operator) List(ctx context.Context, s replay.Selection, visit func(*replay.Summary) error) error {
+func (o *Operator) List(ctx context.Context, s search.Selection, visit func(*export.Summary) error) error {
 	query, err := o.find(ctx, s)
 	if err != nil {
 		return err
 	}
 	return o.ledger.Each(ctx, query, func(e *dedup.Event) error {
-		summary, err := replay.Summarize(o.ledger, e)
+		summary, err := export.Summarize(o.ledger, e)
 		if err != nil {
 			return err
 		}
@@ -142,7 +143,7 @@ func (o *Operator) List(ctx context.Context, s replay.Selection, visit func(*rep
 
 // Page is some events, newest first.
 type Page struct {
-	Events []replay.Summary
+	Events []export.Summary
 	// Before is the bound that gives this page again, whatever has arrived since.
 	Before uint64
 	// Older is the bound that gives the next page; zero if there is none.
@@ -153,7 +154,7 @@ type Page struct {
 
 // Page returns up to size events below the selection's Before, and does not use
 // its Limit. A search of payloads stops after patience, unless that is zero.
-func (o *Operator) Page(ctx context.Context, s replay.Selection, size int, patience time.Duration) (Page, error) {
+func (o *Operator) Page(ctx context.Context, s search.Selection, size int, patience time.Duration) (Page, error) {
 	query, err := o.bounded(ctx, s)
 	if err != nil {
 		return Page{}, err
@@ -161,7 +162,7 @@ func (o *Operator) Page(ctx context.Context, s replay.Selection, size int, patie
 	page := Page{Before: query.Before}
 	query.NewestFirst, query.Limit = true, size+1
 	add := func(e *dedup.Event) error {
-		summary, err := replay.Summarize(o.ledger, e)
+		summary, err := export.Summarize(o.ledger, e)
 		page.Events = append(page.Events, summary)
 		return err
 	}

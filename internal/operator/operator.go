@@ -10,7 +10,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // Operator acts for one user, during one request.
@@ -41,7 +41,7 @@ func notNamed(kind, name string) error {
 }
 
 // CheckNames fails if a selection's endpoint or destination is neither in the config nor in the store.
-func (o *Operator) CheckNames(ctx context.Context, s replay.Selection) error {
+func (o *Operator) CheckNames(ctx context.Context, s search.Selection) error {
 	if s.Endpoint == "" && s.Destination == "" {
 		return nil
 	}
@@ -69,7 +69,7 @@ func (o *Operator) CheckNames(ctx context.Context, s replay.Selection) error {
 }
 
 // CheckIDs fails if a selection names an id that is not stored.
-func (o *Operator) CheckIDs(ctx context.Context, s replay.Selection) error {
+func (o *Operator) CheckIDs(ctx context.Context, s search.Selection) error {
 	if len(s.IDs) == 0 {
 		return nil
 	}
@@ -87,7 +87,7 @@ func (o *Operator) CheckIDs(ctx context.Context, s replay.Selection) error {
 }
 
 // targets is [Operator.find] for an action, which must name only what is there.
-func (o *Operator) targets(ctx context.Context, s replay.Selection) (dedup.Query, error) {
+func (o *Operator) targets(ctx context.Context, s search.Selection) (dedup.Query, error) {
 	if err := cmp.Or(o.CheckNames(ctx, s), o.CheckIDs(ctx, s)); err != nil {
 		return dedup.Query{}, err
 	}

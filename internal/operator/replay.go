@@ -12,6 +12,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
 )
 
@@ -19,7 +20,7 @@ import (
 type Replay struct {
 	// With a Destination, that gets the events whatever its filters say, and no other
 	// does. Deliveries in another state, or with another last answer, are left alone.
-	replay.Selection
+	search.Selection
 	// OnlyUndelivered leaves alone the destinations that have the event.
 	OnlyUndelivered bool
 	// ActionID, if set, is from [NewActionID]. A request that repeats one does nothing more.

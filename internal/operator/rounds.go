@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
-	"github.com/bonafide-webhooks/caddy-bonafide/replay"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
 // abandonedAfter is when a replay that is still not wholly scheduled is taken to have been cut short.
@@ -122,7 +122,7 @@ func (o *Operator) refreshAll(ctx context.Context) error {
 
 // Cancel stops a replay, and returns it. Its deliveries that still wait go back to how they stood before.
 func (o *Operator) Cancel(ctx context.Context, id string) (replayed Action, err error) {
-	action := o.newAction(Cancelled, replay.Selection{})
+	action := o.newAction(Cancelled, search.Selection{})
 	action.Selection = "" // and not "all", if there is no such action
 	err = o.perform(ctx, action, func() error {
 		stored, err := o.read(ctx, id)

@@ -22,6 +22,9 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/badgerdb"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/internal/positional"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // Badger's keys start with one of these.
@@ -36,9 +39,9 @@ var appliedKey, headKey = []byte("ma"), []byte("mh")
 type record struct {
 	_ struct{} `cbor:",toarray"`
 
-	Vault  dedup.Vault
+	Vault  seal.Vault
 	Extent extent
-	Event  *dedup.PositionalEvent
+	Event  *positional.Event
 }
 
 // Stored is an event with its sealed payload, which is nil if it has none.
@@ -111,7 +114,7 @@ func (s *Store) load() error {
 	}
 	s.readNotes()
 	var witnessed uint64
-	if data, err := os.ReadFile(filepath.Join(s.dir, "HEAD")); err == nil && dedup.Decode(data, &witnessed) == nil && witnessed > s.Head {
+	if data, err := os.ReadFile(filepath.Join(s.dir, "HEAD")); err == nil && codec.Decode(data, &witnessed) == nil && witnessed > s.Head {
 		s.Head, s.Incomplete = witnessed, true
 	}
 	for _, key := range s.keys(tableSetting) {
@@ -144,7 +147,7 @@ func (s *Store) value(key []byte) (value []byte) {
 	return value
 }
 
-func get[T any](s *Store, key []byte, into *T) { _ = dedup.Decode(s.value(key), into) }
+func get[T any](s *Store, key []byte, into *T) { _ = codec.Decode(s.value(key), into) }
 
 // Each visits the events in order of seq, in batches of about weight bytes.
 func (s *Store) Each(weight int, visit func([]Stored) error) error {
@@ -184,7 +187,7 @@ func (s *Store) Each(weight int, visit func([]Stored) error) error {
 func (s *Store) read(seq uint64) (stored Stored, err error) {
 	var r record
 	if encoded, journaled := s.records[seq]; journaled {
-		_ = dedup.Decode(encoded, &r) // nil if it was forgotten
+		_ = codec.Decode(encoded, &r) // nil if it was forgotten
 	} else {
 		get(s, binary.BigEndian.AppendUint64([]byte{tableVault}, seq), &r)
 		if r.Event == nil {

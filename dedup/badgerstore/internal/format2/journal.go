@@ -12,6 +12,8 @@ import (
 	"slices"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/internal/positional"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
 // frame is one commit in a journal file. Its length comes before it.
@@ -85,7 +87,7 @@ func framesAfter(applied uint64, data []byte) (frames []frame) {
 	for len(data) > 4 && int64(binary.BigEndian.Uint32(data)) <= int64(len(data)-4) {
 		var f frame
 		end := 4 + int(binary.BigEndian.Uint32(data))
-		if dedup.Decode(data[4:end], &f) != nil || f.Mark.Generation <= applied || (frames != nil && f.Mark.Generation != frames[0].Mark.Generation) {
+		if codec.Decode(data[4:end], &f) != nil || f.Mark.Generation <= applied || (frames != nil && f.Mark.Generation != frames[0].Mark.Generation) {
 			break
 		}
 		frames = append(frames, f)
@@ -133,7 +135,7 @@ type note struct {
 	ReceivedAt  dedup.Time
 	Destination string
 	Turn        uint32
-	Attempt     dedup.PositionalAttempt
+	Attempt     positional.Attempt
 }
 
 // readNotes reads a ring of slots, each a length byte and a note.
@@ -142,7 +144,7 @@ func (s *Store) readNotes() {
 	ring, _ := os.ReadFile(filepath.Join(s.dir, "NOTES")) // a lost note only repeats an event
 	for slot := range slices.Chunk(ring, 128) {
 		var n note
-		if int(slot[0]) < len(slot) && dedup.Decode(slot[1:1+slot[0]], &n) == nil {
+		if int(slot[0]) < len(slot) && codec.Decode(slot[1:1+slot[0]], &n) == nil {
 			s.notes[n.Seq] = append(s.notes[n.Seq], n)
 		}
 	}

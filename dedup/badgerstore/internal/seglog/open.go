@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
 const markerFile = "EXTENT"
@@ -25,7 +25,7 @@ type marker struct {
 
 func (l *Log) mark(first uint32) error {
 	var padded [32]byte
-	encoded := dedup.Encode(&marker{First: first, End: l.End()})
+	encoded := codec.Encode(&marker{First: first, End: l.End()})
 	padded[0] = byte(copy(padded[1:], encoded))
 	_, err := l.marker.WriteAt(padded[:], 0)
 	return err
@@ -35,7 +35,7 @@ func (l *Log) mark(first uint32) error {
 func (l *Log) readMarker() (m marker) {
 	data, _ := io.ReadAll(io.NewSectionReader(l.marker, 0, 32))
 	if len(data) > 0 && int(data[0]) < len(data) {
-		_ = dedup.Decode(data[1:1+data[0]], &m)
+		_ = codec.Decode(data[1:1+data[0]], &m)
 	}
 	return m
 }

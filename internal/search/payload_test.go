@@ -1,4 +1,4 @@
-package replay
+package search
 
 import (
 	"encoding/json"
@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 	"unicode/utf16"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 )
 
 // letters are few, so that texts often match, and include those that escapes are written with.
@@ -77,7 +79,7 @@ func TestSearchAgreesWithDecoding(t *testing.T) {
 func TestSearchOfOddBodies(t *testing.T) {
 	for _, c := range []struct{ parameter, text, body string }{
 		{"contains", `c:\new`, `path "C:\new"`},
-		{"contains", "dana", string(compress([]byte(`{"a":"\u0044ana"}`)))},
+		{"contains", "dana", string(event.Gzip([]byte(`{"a":"\u0044ana"}`)))},
 		{"contains", "dana", "\ufeff" + `{"a":"\u0044ana"}`},
 		{"contains", "می\u200cخواهم", `{"a":"می\u200cخواهم"}`},
 		{"where", "a=דנה\u200f", `{"a":"דנה\u200f"}`},
@@ -86,29 +88,6 @@ func TestSearchOfOddBodies(t *testing.T) {
 		s, err := ParseSelection(url.Values{c.parameter: {c.text}}, time.Now())
 		if err != nil || !s.MatchesBody([]byte(c.body)) || s.MatchesBody([]byte(`{"a":"other"}`)) {
 			t.Errorf("%s %q in %q: %v", c.parameter, c.text, c.body, err)
-		}
-	}
-}
-
-func TestRedactKeeps(t *testing.T) {
-	const body = `{"id":{"a":1},"b.c":2,"d":[{"e":3,"f":4},{"e":5}]}`
-	for path, want := range map[string]string{
-		"missing": `{"id":{"a":0},"b.c":0,"d":[{"e":0,"f":0},{"e":0}]}`,
-		"id":      `{"id":{"a":1},"b.c":0,"d":[{"e":0,"f":0},{"e":0}]}`,
-		`.b\.c`:   `{"id":{"a":0},"b.c":2,"d":[{"e":0,"f":0},{"e":0}]}`,
-		"d.#.e":   `{"id":{"a":0},"b.c":0,"d":[{"e":3,"f":0},{"e":5}]}`,
-		"d.0.*":   `{"id":{"a":0},"b.c":0,"d":[{"e":3,"f":4},{"e":0}]}`,
-	} {
-		keep, err := ParseKept([]string{path})
-		r := record("a", []byte(body))
-		r.Redact(keep...)
-		if err != nil || r.Request.Text != want {
-			t.Errorf("%s: got %s, %v", path, r.Request.Text, err)
-		}
-	}
-	for _, path := range []string{".", "a..b", "a[0]", "a*", `a.#(b=="c")`} {
-		if _, err := ParseKept([]string{path}); err == nil {
-			t.Errorf("%s is taken for a path", path)
 		}
 	}
 }

@@ -1,4 +1,5 @@
-package dedup
+// Package backup writes a ledger to one file, checks that file, and restores it.
+package backup
 
 import (
 	"bufio"
@@ -9,27 +10,31 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
-// BackupVersion is the version of the backup format that this build writes.
+// Version is the version of the backup format that this build writes.
 // docs/stored-data.md describes it.
-const BackupVersion = 2
+const Version = 2
 
-const backupMagic = "bonafide-backup %d\n"
+const magic = "bonafide-backup %d\n"
 
 // entry is one frame of a backup: an event, a setting, or the end.
 type entry struct {
-	Event   *Event `cbor:"1,keyasint,omitempty"`
-	Vault   Vault  `cbor:"2,keyasint,omitzero"`
-	Payload []byte `cbor:"3,keyasint,omitempty"`
-	Setting string `cbor:"4,keyasint,omitempty"`
-	Value   []byte `cbor:"5,keyasint,omitempty"`
+	Event   *dedup.Event `cbor:"1,keyasint,omitempty"`
+	Vault   seal.Vault   `cbor:"2,keyasint,omitzero"`
+	Payload []byte       `cbor:"3,keyasint,omitempty"`
+	Setting string       `cbor:"4,keyasint,omitempty"`
+	Value   []byte       `cbor:"5,keyasint,omitempty"`
 	// Sum is the SHA-256 of every byte before this frame, which is the last.
 	Sum []byte `cbor:"6,keyasint,omitempty"`
 }
 
-// BackupInfo describes a backup.
-type BackupInfo struct {
+// Info describes a backup.
+type Info struct {
 	Events  int `json:"events"`
 	Pending int `json:"pending"`
 	// Damaged counts events whose payload was already unreadable in the store.
@@ -41,14 +46,14 @@ type BackupInfo struct {
 	keyIDs map[string]bool
 }
 
-// Backup writes every event that is stored when it starts, each as it stands
+// Write writes every event that is stored when it starts, each as it stands
 // when its turn comes. What is encrypted stays so.
-func (l *Ledger) Backup(ctx context.Context, to io.Writer) error {
-	head, err := l.store.Head(ctx)
+func Write(ctx context.Context, l *dedup.Ledger, to io.Writer) error {
+	head, err := l.Head(ctx)
 	if err != nil {
 		return err
 	}
-	settings, err := l.store.Settings(ctx, "")
+	settings, err := l.Settings(ctx)
 	if err != nil {
 		return err
 	}
@@ -59,16 +64,16 @@ func (l *Ledger) Backup(ctx context.Context, to io.Writer) error {
 	summed := io.MultiWriter(out, sum)
 	// A bufio.Writer keeps its first error, so Flush reports any that is skipped here.
 	write := func(e entry) error {
-		frame := Encode(&e)
+		frame := codec.Encode(&e)
 		_, _ = summed.Write(binary.BigEndian.AppendUint32(nil, uint32(len(frame))))
 		_, err := summed.Write(frame)
 		return err
 	}
-	_, _ = fmt.Fprintf(summed, backupMagic, BackupVersion)
+	_, _ = fmt.Fprintf(summed, magic, Version)
 	for name, value := range settings {
 		_ = write(entry{Setting: name, Value: value})
 	}
-	err = l.EachWithPayload(ctx, Query{Before: head.Last + 1}, func(e *Event, sealed []byte) error {
+	err = l.EachWithPayload(ctx, dedup.Query{Before: head.Last + 1}, func(e *dedup.Event, sealed []byte) error {
 		opened, err := l.Open(ctx, e, sealed)
 		if err != nil {
 			return err
@@ -82,21 +87,21 @@ func (l *Ledger) Backup(ctx context.Context, to io.Writer) error {
 	return out.Flush()
 }
 
-// CheckBackup reads a backup to its end, and fails unless it is whole.
-func CheckBackup(from io.Reader) (BackupInfo, error) {
-	return readBackup(from, func(*entry) error { return nil })
+// Check reads a backup to its end, and fails unless it is whole.
+func Check(from io.Reader) (Info, error) {
+	return read(from, func(*entry) error { return nil })
 }
 
-func readBackup(from io.Reader, visit func(*entry) error) (BackupInfo, error) {
-	info := BackupInfo{keyIDs: map[string]bool{}}
+func read(from io.Reader, visit func(*entry) error) (Info, error) {
+	info := Info{keyIDs: map[string]bool{}}
 	sum := sha256.New()
 	buffered := bufio.NewReaderSize(from, 64<<10)
 	firstLine, _ := buffered.ReadSlice('\n')
 	var version int
-	if _, err := fmt.Sscanf(string(firstLine), backupMagic, &version); err != nil {
+	if _, err := fmt.Sscanf(string(firstLine), magic, &version); err != nil {
 		return info, errors.New("this is not a backup; make one with: caddy bonafide backup FILE (an export is read by replay --file)")
 	}
-	if err := CheckFormat("the backup", version, BackupVersion); err != nil {
+	if err := codec.CheckFormat("the backup", version, Version); err != nil {
 		return info, err
 	}
 	sum.Write(firstLine)
@@ -138,16 +143,16 @@ func readBackup(from io.Reader, visit func(*entry) error) (BackupInfo, error) {
 	}
 }
 
-func (info *BackupInfo) count(e *Event) {
+func (info *Info) count(e *dedup.Event) {
 	if e == nil {
 		return
 	}
 	info.Events++
 	info.keyIDs[e.KeyID] = true
-	if e.State() == Pending {
+	if e.State() == dedup.Pending {
 		info.Pending++
 	}
-	if e.Payload == PayloadDamaged {
+	if e.Payload == dedup.PayloadDamaged {
 		info.Damaged++
 	}
 }

@@ -1,40 +1,55 @@
-package dedup
+// Package codec encodes the records of stores and backups: CBOR, then a checksum.
+package codec
 
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"math"
-	"sync"
 
 	"github.com/fxamacker/cbor/v2"
 )
 
+// ErrDamaged means that stored bytes are not those that were written.
+var ErrDamaged = errors.New("stored data is damaged")
+
 var (
-	buffers    = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 	encoder, _ = cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.UserBufferEncMode()
 	// Header values and paths are stored as received, which need not be UTF-8.
 	decoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32}.DecMode()
 )
 
+// Marshal returns a record's CBOR alone, for a place that has its own check.
+func Marshal[T any](record *T) []byte {
+	data, err := encoder.Marshal(record)
+	if err != nil {
+		panic(err) // records are plain data, which always encodes
+	}
+	return data
+}
+
+// UnmarshalFirst reads what [Marshal] returned from the start of data, and
+// returns the rest. Its errors are [ErrDamaged].
+func UnmarshalFirst[T any](data []byte, record *T) (rest []byte, err error) {
+	rest, err = decoder.UnmarshalFirst(data, record)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return rest, nil
+}
+
 // Encode returns a record as stores keep it: CBOR, then a CRC-32C of that.
 func Encode[T any](record *T) []byte {
-	buffer := buffers.Get().(*bytes.Buffer)
-	defer buffers.Put(buffer)
-	buffer.Reset()
-	EncodeTo(buffer, record)
-	return bytes.Clone(buffer.Bytes())
+	data := Marshal(record)
+	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
 }
 
 // EncodeTo adds to buffer what [Encode] returns.
 func EncodeTo[T any](buffer *bytes.Buffer, record *T) {
-	start := buffer.Len()
-	if err := encoder.MarshalToBuffer(record, buffer); err != nil {
-		panic(err) // records are plain data, which always encodes
-	}
-	buffer.Write(binary.BigEndian.AppendUint32(buffer.AvailableBuffer(), crc32.Checksum(buffer.Bytes()[start:], castagnoli)))
+	buffer.Write(Encode(record))
 }
 
 // Decode is the inverse of [Encode]. Its errors are [ErrDamaged]. The record

@@ -1,4 +1,4 @@
-package dedup
+package seal
 
 import "testing"
 

@@ -1,11 +1,9 @@
-// Package replay chooses stored events, writes them as an export, reads that
-// back, and sends events from any source to an app.
-package replay
+// Package search chooses events, by their records and their payloads, in a store or in an export.
+package search
 
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"net/url"
 	"regexp"
 	"slices"
@@ -15,7 +13,9 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // Selection chooses events. Every field that is set must hold; within a list, any entry may.
@@ -233,14 +233,10 @@ func (s Selection) Filter(ledger *dedup.Ledger) dedup.Query {
 	return query
 }
 
-// Source yields records, oldest first. An error of type [*LineError] is of one
-// record, and more may follow; any other is the last thing yielded.
-type Source = iter.Seq2[*Record, error]
-
 // Apply returns the records of a source that are selected. With a limit, it holds that many in memory.
-func (s Selection) Apply(source Source) Source {
-	return func(yield func(*Record, error) bool) {
-		var newest []*Record
+func (s Selection) Apply(source export.Source) export.Source {
+	return func(yield func(*export.Record, error) bool) {
+		var newest []*export.Record
 		unseen := slices.Clone(s.IDs)
 		for r, err := range source {
 			if err == nil {
@@ -265,12 +261,12 @@ func (s Selection) Apply(source Source) Source {
 	}
 }
 
-func (s Selection) matches(e *Record) bool {
+func (s Selection) matches(e *export.Record) bool {
 	if s.ByPayload() && (e.Request == nil || !s.MatchesBody(e.Request.Body())) {
 		return false
 	}
 	query := s.query()
-	return query.Matches(e.outline()) && (s.ExternalID == "" || e.ExternalID == event.Clip(s.ExternalID, dedup.MaxExternalIDBytes))
+	return query.Matches(e.Outline()) && (s.ExternalID == "" || e.ExternalID == event.Clip(s.ExternalID, seal.MaxExternalIDBytes))
 }
 
 // Blank reports whether a parameter's value says nothing, and so would select more than was meant.

@@ -1,22 +1,18 @@
-package replay
+package export
 
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
-	"math/rand/v2"
-	"net/url"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 )
 
 func record(id string, body []byte) *Record {
-	r := &Record{Format: ExportVersion, Summary: Summary{ID: id, Payload: "held", ExternalID: "customer"}, Request: &Request{Query: "token=1"}}
+	r := &Record{Format: Version, Summary: Summary{ID: id, Payload: "held", ExternalID: "customer"}, Request: &Request{Query: "token=1"}}
 	r.Request.setBody(body)
 	return r
 }
@@ -85,55 +81,6 @@ func TestRedact(t *testing.T) {
 	}
 }
 
-func TestSelection(t *testing.T) {
-	now := time.Date(2027, 1, 10, 12, 0, 0, 0, time.FixedZone("", 2*3600))
-	for query, want := range map[string]string{
-		"since=2h":                          "since=2027-01-10T08:00:00Z",
-		"since=7d&until=1d12h":              "since=2027-01-03T10:00:00Z&until=2027-01-08T22:00:00Z",
-		"since=2027-01-05&until=2027-01-05": "since=2027-01-04T22:00:00Z&until=2027-01-05T22:00:00Z",
-		"until=2027-01-05T01:02:03.5Z":      "until=2027-01-05T01:02:03.5Z",
-		"state=Failed,+pending&type=a.*,b":  "state=failed&state=pending&type=a.*&type=b",
-		"since=01/02/2027":                  "is not a time",
-		"since=1h&until=2h":                 "is after until",
-		"state=done":                        "is not a state",
-		"limit=0":                           "above zero",
-	} {
-		values, _ := url.ParseQuery(query)
-		selection, err := ParseSelection(values, now)
-		got, _ := url.QueryUnescape(selection.Values().Encode())
-		if (err == nil && got != want) || (err != nil && !strings.Contains(err.Error(), want)) {
-			t.Errorf("%s: got %s, %v", query, got, err)
-		}
-	}
-
-	file := line("a", "1") + line("b", "2") + line("c", "3")
-	for want, selection := range map[string]Selection{
-		"[b=2 c=3]": {Limit: 2}, "[]": {ExternalID: "other"}, `[a=1 the file has no event with id "z"]`: {IDs: []string{"a", "z"}},
-	} {
-		if got := fmt.Sprint(drain(selection.Apply(Read(strings.NewReader(file))))); got != want {
-			t.Errorf("%+v: got %s", selection, got)
-		}
-	}
-}
-
-func TestDisorderIsSeededAndLosesNothing(t *testing.T) {
-	var file strings.Builder
-	for i := range 2500 {
-		file.WriteString(line(fmt.Sprintf("%04d", i), ""))
-	}
-	run := func(seed uint64) []string {
-		random := rand.New(rand.NewPCG(seed, 0))
-		return drain(Shuffle(Duplicate(Read(strings.NewReader(file.String())), 0.5, random), random))
-	}
-	got := run(1)
-	if !slices.Equal(got, run(1)) || slices.Equal(got, run(2)) || slices.IsSorted(got) || len(got) < 3500 || len(got) > 4000 {
-		t.Errorf("%d events, starting %v", len(got), got[:5])
-	}
-	if slices.Sort(got); len(slices.Compact(got)) != 2500 {
-		t.Error("events were lost")
-	}
-}
-
 func FuzzExport(f *testing.F) {
 	f.Add([]byte(line("a", `{"data":{"envelope":{"recipients":[{"id":"x"}]},"v":[1e999,"\ud800"]}}`)))
 	f.Add([]byte(`{"format":1,"id":"a","request":{"body":"[[]]"}}` + "\n\xff\xfe"))
@@ -153,4 +100,27 @@ func FuzzExport(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestRedactKeeps(t *testing.T) {
+	const body = `{"id":{"a":1},"b.c":2,"d":[{"e":3,"f":4},{"e":5}]}`
+	for path, want := range map[string]string{
+		"missing": `{"id":{"a":0},"b.c":0,"d":[{"e":0,"f":0},{"e":0}]}`,
+		"id":      `{"id":{"a":1},"b.c":0,"d":[{"e":0,"f":0},{"e":0}]}`,
+		`.b\.c`:   `{"id":{"a":0},"b.c":2,"d":[{"e":0,"f":0},{"e":0}]}`,
+		"d.#.e":   `{"id":{"a":0},"b.c":0,"d":[{"e":3,"f":0},{"e":5}]}`,
+		"d.0.*":   `{"id":{"a":0},"b.c":0,"d":[{"e":3,"f":4},{"e":0}]}`,
+	} {
+		keep, err := ParseKept([]string{path})
+		r := record("a", []byte(body))
+		r.Redact(keep...)
+		if err != nil || r.Request.Text != want {
+			t.Errorf("%s: got %s, %v", path, r.Request.Text, err)
+		}
+	}
+	for _, path := range []string{".", "a..b", "a[0]", "a*", `a.#(b=="c")`} {
+		if _, err := ParseKept([]string{path}); err == nil {
+			t.Errorf("%s is taken for a path", path)
+		}
+	}
 }

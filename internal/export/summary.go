@@ -1,4 +1,4 @@
-package replay
+package export
 
 import (
 	"errors"
@@ -29,8 +29,8 @@ type Summary struct {
 	Deliveries     []Delivery  `json:"deliveries"`
 }
 
-// outline has as much of the event as a query asks about.
-func (s Summary) outline() *dedup.Event {
+// Outline has as much of the event as a query asks about.
+func (s Summary) Outline() *dedup.Event {
 	e := &dedup.Event{
 		Seq: max(1, s.Seq), Endpoint: s.Endpoint, ID: s.ID, Type: s.Type, Envelope: s.EnvelopeID, SignedBy: s.SignedBy,
 		TestMode: s.TestMode, ReceivedAt: dedup.At(s.ReceivedAt),
@@ -53,7 +53,7 @@ func (s Summary) outline() *dedup.Event {
 
 // States returns every state that selects the event, least finished first.
 func (s Summary) States() []dedup.State {
-	e := s.outline()
+	e := s.Outline()
 	return slices.DeleteFunc(slices.Clone(dedup.States), func(state dedup.State) bool { return !e.Has(state) })
 }
 

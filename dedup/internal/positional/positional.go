@@ -1,10 +1,15 @@
-package dedup
+// Package positional reads events as Badger store 2, PostgreSQL 1 and backup 1
+// have them: each field by its position. Its types must never change.
+package positional
 
-import "time"
+import (
+	"time"
 
-// PositionalEvent is an [Event] as Badger store 2, PostgreSQL 1 and backup 1
-// have it: each field by its position. It must never change.
-type PositionalEvent struct {
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+)
+
+// Event is a stored [dedup.Event].
+type Event struct {
 	_ struct{} `cbor:",toarray"`
 
 	Seq                              uint64
@@ -13,31 +18,31 @@ type PositionalEvent struct {
 	TestMode                         bool
 	Size                             int
 	SignedBy                         []string
-	CreatedAt, ReceivedAt, TouchedAt Time
+	CreatedAt, ReceivedAt, TouchedAt dedup.Time
 	Duplicates                       int
-	Payload                          PayloadState
+	Payload                          dedup.PayloadState
 	KeyID                            string
-	Deliveries                       []positionalDelivery
+	Deliveries                       []delivery
 }
 
-type positionalDelivery struct {
+type delivery struct {
 	_ struct{} `cbor:",toarray"`
 
 	Destination     string
-	State           State
+	State           dedup.State
 	Reached, Replay bool
 	Turn            uint32
-	Since, Due      Time
+	Since, Due      dedup.Time
 	Failures, Tries int
-	Attempts        []PositionalAttempt
+	Attempts        []Attempt
 }
 
-// PositionalAttempt is the [Attempt] of a [PositionalEvent].
-type PositionalAttempt struct {
+// Attempt is the [dedup.Attempt] of an [Event].
+type Attempt struct {
 	_ struct{} `cbor:",toarray"`
 
 	Number   int
-	At       Time
+	At       dedup.Time
 	Duration time.Duration
 	Status   int
 	Error    string
@@ -46,17 +51,17 @@ type PositionalAttempt struct {
 }
 
 // Event converts p, which may be nil.
-func (p *PositionalEvent) Event() *Event {
+func (p *Event) Event() *dedup.Event {
 	if p == nil {
 		return nil
 	}
-	e := &Event{
+	e := &dedup.Event{
 		Seq: p.Seq, Endpoint: p.Endpoint, ID: p.ID, Type: p.Type, Envelope: p.Envelope, EnvelopeStatus: p.EnvelopeStatus,
 		TestMode: p.TestMode, Size: p.Size, SignedBy: p.SignedBy, CreatedAt: p.CreatedAt, ReceivedAt: p.ReceivedAt,
 		TouchedAt: p.TouchedAt, Duplicates: p.Duplicates, Payload: p.Payload, KeyID: p.KeyID,
 	}
 	for _, old := range p.Deliveries {
-		d := Delivery{
+		d := dedup.Delivery{
 			Destination: old.Destination, State: old.State, Reached: old.Reached, Replay: old.Replay,
 			Turn: old.Turn, Since: old.Since, Due: old.Due, Failures: old.Failures, Tries: old.Tries,
 		}
@@ -69,29 +74,6 @@ func (p *PositionalEvent) Event() *Event {
 }
 
 // Attempt converts p.
-func (p PositionalAttempt) Attempt() Attempt {
-	return Attempt{Number: p.Number, At: p.At, Duration: p.Duration, Status: p.Status, Error: p.Error, Replay: p.Replay, Response: p.Response}
-}
-
-// positionalEntry is an [entry] of backup 1.
-type positionalEntry struct {
-	_ struct{} `cbor:",toarray"`
-
-	Event   *PositionalEvent
-	Vault   Vault
-	Payload []byte
-	Setting string
-	Value   []byte
-	Sum     []byte
-}
-
-func decodeEntry(version int, frame []byte) (entry, error) {
-	if version > 1 {
-		var e entry
-		err := Decode(frame, &e)
-		return e, err
-	}
-	var p positionalEntry
-	err := Decode(frame, &p)
-	return entry{Event: p.Event.Event(), Vault: p.Vault, Payload: p.Payload, Setting: p.Setting, Value: p.Value, Sum: p.Sum}, err
+func (p Attempt) Attempt() dedup.Attempt {
+	return dedup.Attempt{Number: p.Number, At: p.At, Duration: p.Duration, Status: p.Status, Error: p.Error, Replay: p.Replay, Response: p.Response}
 }

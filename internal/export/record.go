@@ -1,4 +1,6 @@
-package replay
+// Package export has an event as other programs see it, in the API, --json and
+// exports. It writes those records, reads them back and redacts them.
+package export
 
 import (
 	"bufio"
@@ -10,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -18,13 +21,14 @@ import (
 	"github.com/segmentio/encoding/json"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
-// ExportVersion is the version of the export format that this build writes.
-const ExportVersion = 1
+// Version is the version of the export format that this build writes.
+const Version = 1
 
 // MaxLineBytes bounds a line of an export: the largest body, every byte escaped.
 const MaxLineBytes = 6*dedup.MaxBodyBytes + 8<<20
@@ -93,14 +97,14 @@ func (r *Request) scheme() (signature.Scheme, error) {
 	return signature.ParseScheme(cmp.Or(r.Scheme, signature.Standard.String()))
 }
 
-// Export returns a stored event's record. sealed is as for [dedup.Ledger.Message].
-func Export(ctx context.Context, ledger *dedup.Ledger, e *dedup.Event, sealed []byte) (*Record, error) {
+// NewRecord returns a stored event's record. sealed is as for [dedup.Ledger.Message].
+func NewRecord(ctx context.Context, ledger *dedup.Ledger, e *dedup.Event, sealed []byte) (*Record, error) {
 	opened, err := ledger.Open(ctx, e, sealed)
 	if err != nil {
 		return nil, err
 	}
 	summary, err := Summarize(ledger, opened.Event)
-	r := &Record{Format: ExportVersion, Summary: summary}
+	r := &Record{Format: Version, Summary: summary}
 	m := opened.Message
 	if err != nil || m == nil {
 		return r, err
@@ -118,7 +122,7 @@ func ParseRecord(line []byte) (*Record, error) {
 	r := new(Record)
 	err := json.Unmarshal(line, r)
 	// The version comes first, since another version's fields may not fit these.
-	if versionErr := dedup.CheckFormat("it", r.Format, ExportVersion); versionErr != nil {
+	if versionErr := codec.CheckFormat("it", r.Format, Version); versionErr != nil {
 		return nil, versionErr
 	}
 	switch {
@@ -136,6 +140,10 @@ func ParseRecord(line []byte) (*Record, error) {
 	_, err = r.Request.scheme()
 	return r, cmp.Or(err, signature.CheckID(r.ID))
 }
+
+// Source yields records, oldest first. An error of type [*LineError] is of one
+// record, and more may follow; any other is the last thing yielded.
+type Source = iter.Seq2[*Record, error]
 
 // LineError is a damaged line of an export.
 type LineError struct {

@@ -1,0 +1,30 @@
+package backup
+
+import (
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/internal/positional"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
+)
+
+// positionalEntry is an [entry] of backup 1.
+type positionalEntry struct {
+	_ struct{} `cbor:",toarray"`
+
+	Event   *positional.Event
+	Vault   seal.Vault
+	Payload []byte
+	Setting string
+	Value   []byte
+	Sum     []byte
+}
+
+func decodeEntry(version int, frame []byte) (entry, error) {
+	if version > 1 {
+		var e entry
+		err := codec.Decode(frame, &e)
+		return e, err
+	}
+	var p positionalEntry
+	err := codec.Decode(frame, &p)
+	return entry{Event: p.Event.Event(), Vault: p.Vault, Payload: p.Payload, Setting: p.Setting, Value: p.Value, Sum: p.Sum}, err
+}
