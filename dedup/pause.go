@@ -5,7 +5,10 @@ import (
 	"time"
 )
 
-const keptPauses = 100
+const (
+	keptPauses  = 100
+	pausePrefix = "pause/"
+)
 
 // Pause is when a queue was held, oldest span first.
 type Pause struct {
@@ -50,7 +53,7 @@ func (p *Pause) set(paused bool, now Time) {
 	}
 }
 
-func pauseSetting(queue Queue) string { return "pause/" + queue.String() }
+func pauseSetting(queue Queue) string { return pausePrefix + queue.String() }
 
 // Pause returns the queue's pauses.
 func (l *Ledger) Pause(ctx context.Context, queue Queue) (Pause, error) {

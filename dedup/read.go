@@ -25,5 +25,8 @@ func (l *Ledger) Head(ctx context.Context) (Head, error) { return l.store.Head(c
 // Changed is [Store.Changed].
 func (l *Ledger) Changed() <-chan struct{} { return l.store.Changed() }
 
+// QueueChanged is [Store.QueueChanged].
+func (l *Ledger) QueueChanged(queue Queue) <-chan struct{} { return l.store.QueueChanged(queue) }
+
 // Health is [Store.Health].
 func (l *Ledger) Health(ctx context.Context) Health { return l.store.Health(ctx) }

@@ -30,8 +30,8 @@ type Store interface {
 	// and [ErrBusy] if the id is held. It fails if a new event could not be stored.
 	Claim(ctx context.Context, key Key, ttl time.Duration) (Ticket, *Event, error)
 
-	// Lease takes sole hold of due deliveries, lowest lane first. Unless the
-	// store changes, no more will be due for wait.
+	// Lease takes sole hold of due deliveries, lowest lane first. No more will be
+	// leasable for wait, unless QueueChanged says so.
 	Lease(ctx context.Context, request LeaseRequest) (leases []Lease, wait time.Duration, err error)
 
 	// List returns matching events in order of Seq.
@@ -60,6 +60,10 @@ type Store interface {
 
 	// Changed returns a channel that is closed by the next change, on any node.
 	Changed() <-chan struct{}
+	// QueueChanged returns a channel that is closed by the next change, on any node,
+	// that can make a delivery of the queue leasable; take it before calling Lease.
+	// It may be closed for no reason, but not for the traffic of other queues.
+	QueueChanged(queue Queue) <-chan struct{}
 
 	// Reclaim gives back the space of what was removed. Most events that arrived
 	// before expired have been pruned; it is zero if nothing expires.
@@ -78,7 +82,7 @@ type Store interface {
 type Change struct {
 	Key Key
 	// Seq, if known, spares the store a lookup, and restricts the change to that
-	// record. Key may then be left out.
+	// record. Key may then be left out, unless there is a Ticket.
 	Seq uint64
 	// Ticket, if any, is released by the change. If it is no longer held, the
 	// change is not made, and TicketLost is set.
@@ -103,6 +107,12 @@ type Ticket struct {
 	// Destination is that of a lease, and empty for a claim.
 	Destination string
 }
+
+// IsClaim reports whether the ticket is that of a claim. The zero ticket is of neither kind.
+func (t Ticket) IsClaim() bool { return t.Token != 0 && t.Destination == "" }
+
+// IsLease reports whether the ticket is that of a lease.
+func (t Ticket) IsLease() bool { return t.Destination != "" }
 
 // LeaseRequest asks for deliveries to attempt.
 type LeaseRequest struct {

@@ -72,16 +72,17 @@ type pendingWrite struct {
 // commit makes a batch durable in the log, and only then lets anyone see it.
 func (s *Store) commit(changes []*dedup.Change) error {
 	return s.withWriter(func(x *index) error {
-		writes, err := s.plan(x, changes)
+		writes, stored, err := s.plan(x, changes)
 		if err != nil {
 			return err
 		}
-		steps, err := s.write(x, writes)
+		steps, err := s.write(x, s.prepare(writes, stored))
 		if err != nil {
 			return err
 		}
 		s.holds.follow(steps, changes)
 		s.changed.Fire()
+		s.queueChanged.Fire(dedup.QueuesOfBatch(changes, writes)...)
 		return nil
 	})
 }
@@ -101,43 +102,44 @@ func (s *Store) withWriter(write func(*index) error) error {
 	return s.notice(write(s.index))
 }
 
-func (s *Store) plan(x *index, changes []*dedup.Change) (pending []pendingWrite, err error) {
-	var writes []*dedup.Write
-	loaded := s.holds.check(changes)
+// plan runs a batch's edits. It also returns the records that they started from, by seq.
+func (s *Store) plan(x *index, changes []*dedup.Change) (writes []*dedup.Write, stored map[uint64]*record, err error) {
+	stored = s.holds.check(changes)
 	head := x.state.Head
 	err = x.view(func(v view) error {
 		writes, err = dedup.Plan(changes, &head, func(change *dedup.Change) (*dedup.Event, error) {
-			if r := loaded[change.Seq]; r != nil {
+			if r := stored[change.Seq]; r != nil {
 				return r.Event, nil
 			}
 			r, err := v.recordFor(change)
 			if r == nil {
 				return nil, err
 			}
-			loaded[r.Event.Seq] = r
+			stored[r.Event.Seq] = r
 			return r.Event, s.loadVault(r)
 		})
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
+	return writes, stored, err
+}
+
+// prepare decides what the log and the index keep of each write.
+func (s *Store) prepare(writes []*dedup.Write, stored map[uint64]*record) (pending []pendingWrite) {
 	historyBytes := s.historyBytes()
 	for _, w := range writes {
-		if w.Before == nil && w.After == nil {
+		if w.Event() == nil {
 			continue
 		}
-		p := pendingWrite{before: loaded[w.Event().Seq], entry: entryFor(w)}
+		p := pendingWrite{before: stored[w.Event().Seq], entry: entryFor(w), withVault: w.NewVault() != nil, payload: w.Payload}
 		switch {
 		case w.Before == nil:
 			p.after = trimmed(w.After, restoredHistoryBytes)
 		case w.After != nil:
 			p.after = trimmed(w.After, historyBytes)
 		}
-		p.withVault, p.payload = w.NewVault() != nil, w.Payload
 		pending = append(pending, p)
 	}
-	return pending, nil
+	return pending
 }
 
 func (v view) recordFor(change *dedup.Change) (*record, error) {
@@ -209,7 +211,7 @@ func (s *Store) follow(x *index, steps []step, applied seglog.Position, head uin
 	if err := x.apply(steps, applied, head); err != nil {
 		return err
 	}
-	s.unfinished.Store(unfinished(x.totals))
+	s.unfinished.Store(x.unfinished)
 	return nil
 }
 
@@ -287,6 +289,7 @@ func (s *Store) EditSetting(_ context.Context, name string, edit func([]byte) []
 		}
 		s.setSetting(logged)
 		s.changed.Fire()
+		s.queueChanged.Fire(dedup.QueuesOfSetting(name)...)
 		return nil
 	})
 }

@@ -34,6 +34,8 @@ type index struct {
 	state  indexState
 	totals dedup.Totals
 	spans  spans
+	// unfinished sums the totals of such deliveries, which each write needs and there may be thousands of.
+	unfinished int64
 }
 
 // indexState is written with every change.
@@ -102,6 +104,7 @@ func (x *index) load(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		x.unfinished = unfinished(x.totals)
 		x.state, err = v.audit(ctx, func(seq uint64, d digest) { x.spans.count(seq, d, +1) })
 		return err
 	})

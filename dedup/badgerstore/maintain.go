@@ -110,6 +110,7 @@ func (s *Store) replaceIndex() {
 	s.reading.Unlock()
 	s.Log.Info("the store's index is rebuilt")
 	s.changed.Fire()
+	s.queueChanged.FireAll()
 }
 
 // watchFiles notices a job that clears out *.log files. A segment that is deleted

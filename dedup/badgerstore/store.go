@@ -45,12 +45,13 @@ type Options struct {
 // Store implements [dedup.Store].
 type Store struct {
 	Options
-	lock    *flock.Flock
-	log     *seglog.Log
-	damage  *damageLog
-	group   *batch.Group[*dedup.Change]
-	holds   holds
-	changed batch.Signal
+	lock         *flock.Flock
+	log          *seglog.Log
+	damage       *damageLog
+	group        *batch.Group[*dedup.Change]
+	holds        holds
+	changed      batch.Signal
+	queueChanged dedup.QueueSignals
 
 	// Take these in this order.
 	upkeep  sync.Mutex   // for one audit, reclaim or rebuild at a time
@@ -195,6 +196,9 @@ func (s *Store) Head(context.Context) (head dedup.Head, err error) {
 // Changed implements [dedup.Store].
 func (s *Store) Changed() <-chan struct{} { return s.changed.Next() }
 
+// QueueChanged implements [dedup.Store].
+func (s *Store) QueueChanged(queue dedup.Queue) <-chan struct{} { return s.queueChanged.Next(queue) }
+
 // Shared implements [dedup.Store].
 func (*Store) Shared() bool { return false }
 
@@ -241,6 +245,7 @@ func (s *Store) Close() (err error) {
 		_ = s.lock.Close()
 	}
 	s.changed.Fire()
+	s.queueChanged.FireAll()
 	return err
 }
 

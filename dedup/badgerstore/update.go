@@ -58,6 +58,7 @@ func (x *index) apply(steps []step, applied seglog.Position, head uint64) (err e
 	defer x.mu.Unlock()
 	x.state = u.state
 	x.totals.Add(u.totals)
+	x.unfinished += unfinished(u.totals)
 	for _, s := range steps {
 		if s.before != nil {
 			x.spans.count(s.before.Event.Seq, s.before.digest(), -1)

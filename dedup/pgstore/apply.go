@@ -16,17 +16,17 @@ func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
 
 // commit makes a batch in one transaction of two round trips: lock and read, then write.
 func (s *Store) commit(changes []*dedup.Change) error {
-	counted, err := s.transact(s.ctx, changes, `COMMIT`)
+	writes, counted, err := s.transact(s.ctx, changes, `COMMIT`)
 	s.noteWrite(err)
 	if err == nil {
 		s.unfolded.Add(int64(counted))
-		s.signalChange()
+		s.signalChange(dedup.QueuesOfBatch(changes, writes))
 	}
 	return err
 }
 
-// transact makes changes, and ends with the statement end. It returns how many rows it added to the counts.
-func (s *Store) transact(ctx context.Context, changes []*dedup.Change, end string) (counted int, err error) {
+// transact makes changes, and ends with the statement end. It returns its writes, and how many rows it added to the counts.
+func (s *Store) transact(ctx context.Context, changes []*dedup.Change, end string) (writes []*dedup.Write, counted int, err error) {
 	err = s.call(ctx, callTimeout, func(ctx context.Context, conn *pgx.Conn) error {
 		var (
 			stored  storedEvents
@@ -47,7 +47,7 @@ func (s *Store) transact(ctx context.Context, changes []*dedup.Change, end strin
 			change.TicketLost = change.Ticket.Token != 0 && !released[thing]
 			delete(released, thing)
 		}
-		writes, err := dedup.Plan(changes, &numbers.head, stored.of)
+		writes, err = dedup.Plan(changes, &numbers.head, stored.of)
 		if err != nil {
 			return err
 		}
@@ -62,7 +62,7 @@ func (s *Store) transact(ctx context.Context, changes []*dedup.Change, end strin
 			statements.Queue(end)
 		})
 	})
-	return counted, err
+	return writes, counted, err
 }
 
 // patienceFor gives a batch a second more for each megabyte that it must upload.

@@ -29,8 +29,11 @@ const (
 
 	readCountsSQL = `SELECT endpoint, payload, key_id, deliveries, sum(events)::bigint FROM bonafide_counts` + sumCounts
 
+	// This leaves alone the kinds that have one row, as those of idle endpoints do.
 	foldCountsSQL = `WITH parts AS (
-			DELETE FROM bonafide_counts WHERE (SELECT pg_try_advisory_xact_lock('bonafide_counts'::regclass::int, 0)) RETURNING *)
+			DELETE FROM bonafide_counts WHERE (SELECT pg_try_advisory_xact_lock('bonafide_counts'::regclass::int, 0))
+			AND id = ANY(ARRAY(SELECT unnest(array_agg(id)) FROM bonafide_counts GROUP BY endpoint, payload, key_id, deliveries HAVING count(*) > 1))
+			RETURNING *)
 		INSERT INTO bonafide_counts (endpoint, payload, key_id, deliveries, events)
 		SELECT endpoint, payload, key_id, deliveries, sum(events) FROM parts` + sumCounts
 )

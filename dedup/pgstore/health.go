@@ -74,7 +74,7 @@ func (s *Store) writeFailure(ctx context.Context) error {
 	if time.Since(last.at) < failureMemory {
 		return last.err
 	}
-	_, err := s.transact(ctx, []*dedup.Change{trialArrival()}, `ROLLBACK`)
+	_, _, err := s.transact(ctx, []*dedup.Change{trialArrival()}, `ROLLBACK`)
 	s.noteWrite(err)
 	return err
 }

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// idleWait bounds the wait for what no notification announces: the end of a dead node's lease.
-	idleWait = 2 * time.Second
+	// idleWait is the wait when no retry is scheduled. A poll finds the end of a dead node's lease.
+	idleWait = time.Minute
 	// contendedWait follows a lease that was lost to another node.
 	contendedWait = 20 * time.Millisecond
 	// lookAhead is how far past its limit an ordered lease looks, in each lane.

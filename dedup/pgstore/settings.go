@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
 // Settings implements [dedup.Store].
@@ -50,7 +52,7 @@ func (s *Store) EditSetting(ctx context.Context, name string, edit func([]byte) 
 		})
 	})
 	if err == nil {
-		s.signalChange()
+		s.signalChange(dedup.QueuesOfSetting(name))
 	}
 	return err
 }

@@ -35,9 +35,11 @@ type Store struct {
 	writes *batch.Group[*dedup.Change]
 	claims *batch.Group[*claim]
 
-	node        string // tells this node's notifications from others'
-	changed     batch.Signal
-	unannounced chan struct{}
+	node         string // tells this node's notifications from others'
+	changed      batch.Signal
+	queueChanged dedup.QueueSignals
+	unannounced  *announcements
+	listening    atomic.Bool
 
 	unfolded    atomic.Int64 // rows that this node has added to bonafide_counts
 	lastFailure atomic.Pointer[failure]
@@ -95,7 +97,7 @@ func Open(ctx context.Context, dsn string) (*Store, error) {
 		return nil, err
 	}
 
-	s := &Store{pool: pool, node: rand.Text(), unannounced: make(chan struct{}, 1)}
+	s := &Store{pool: pool, node: rand.Text(), unannounced: newAnnouncements()}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.writes = batch.NewGroup(batchBytes, weigh, s.commit)
 	s.claims = batch.NewGroup(batchItems, func(*claim) int { return 1 }, s.commitClaims)
@@ -104,6 +106,7 @@ func Open(ctx context.Context, dsn string) (*Store, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.background.Go(s.listen)
+	s.background.Go(s.poll)
 	s.background.Go(s.announce)
 	return s, nil
 }
@@ -121,5 +124,6 @@ func (s *Store) Close() error {
 	s.background.Wait()
 	s.pool.Close()
 	s.changed.Fire()
+	s.queueChanged.FireAll()
 	return nil
 }

@@ -98,3 +98,34 @@ func TestPasswordStaysHidden(t *testing.T) {
 		}
 	}
 }
+
+// A poll finds only what is due, so this takes a notification.
+func TestListenerHearsWhichQueueChanged(t *testing.T) {
+	t.Parallel()
+	f := storetest.NewFixture(t, backend)
+	changed := f.Node().QueueChanged(storetest.App)
+	heard := rig.Until(time.Minute, func() bool {
+		f.OK(f.SetPaused(t.Context(), storetest.App, false, time.Now()))
+		select {
+		case <-changed:
+			return true
+		default:
+			return false
+		}
+	})
+	f.Equal("heard", heard, true)
+}
+
+func TestEndOfADeadNodesLeaseWakesItsQueue(t *testing.T) {
+	t.Parallel()
+	dsn := newDatabase(t)
+	dead := open(t, dsn)
+	dead.Add(storetest.Arrival("a", ""))
+	dead.Take(1, false)
+	dead.OK(dead.Close())
+	live := open(t, dsn)
+	changed := live.QueueChanged(storetest.App)
+	live.OK(rig.Exec(dsn, "UPDATE bonafide_leases SET held_until = now()"))
+	live.Await("the lease ran out", changed)
+	live.Equal("taken over", storetest.Leased(live.Take(1, false)), "[a]")
+}

@@ -44,6 +44,7 @@ func Run(t *testing.T, backend Backend) {
 		"BackupCrossesErasure":  backupCrossesErasure,
 		"CursorMissesNothing":   cursorMissesNothing,
 		"OrderedContention":     orderedUnderContention,
+		"QueueSignals":          queueSignals,
 		"AnyText":               anyTextRoundTrips,
 		"CommandsWithdraw":      commandsWithdrawLeases,
 	} {
@@ -175,6 +176,13 @@ func (f *Fixture) Answer(lease dedup.Lease, status int, retryIn time.Duration) {
 		response = &dedup.Response{Body: []byte("the app's complaint")}
 	}
 	f.OK(f.Settle(f.Context(), lease, result, response, false))
+}
+
+// replay starts a new round of an event to [App].
+func (f *Fixture) replay(e *dedup.Event) {
+	f.Helper()
+	_, err := f.Replay(f.Context(), []*dedup.Event{e}, map[uint64]dedup.Routing{e.Seq: {Destinations: []string{App.Destination}}}, time.Now())
+	f.OK(err)
 }
 
 // Leased returns the ids of leases.
