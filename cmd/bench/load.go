@@ -62,7 +62,8 @@ func (l load) next(r *request) {
 	if l.duplicates {
 		n = n % 1000 * 4
 	}
-	r.id, r.timestamp = "evt_"+scramble(n), strconv.FormatInt(time.Now().Unix(), 10)
+	r.id = "evt_" + scramble(n)
+	r.timestamp = strconv.FormatInt(time.Now().Unix(), 10)
 	r.body = fmt.Appendf(r.body[:0], `{"id":"%s","type":"%s","createdAt":"2027-01-01T10:00:0%d.000Z","testMode":false,"data":{"envelope":`+
 		`{"id":"env_%s","status":"completed","seal":"pending","externalId":"customer_%d","metadata":{"note":"`, r.id, types[n%4], n%4, scramble(n/4), n/40)
 	fill := max(0, l.size-len(r.body)-5)
@@ -151,12 +152,14 @@ func (l load) run(address string, limit time.Duration, most int, wantRefusals bo
 	sendAll := func() (own sent, err error) {
 		way := stream(client, address)
 		if !l.http2 {
-			if way, err = l.dial(address); err != nil {
+			way, err = l.dial(address)
+			if err != nil {
 				return own, err
 			}
 		}
 		defer way.close()
-		for r := new(request); time.Now().Before(end) && started.Add(1) <= int64(most); {
+		r := new(request)
+		for time.Now().Before(end) && started.Add(1) <= int64(most) {
 			l.next(r)
 			start := time.Now()
 			status, err := way.send(r)
@@ -176,7 +179,9 @@ func (l load) run(address string, limit time.Duration, most int, wantRefusals bo
 			own, ownErr := sendAll()
 			mu.Lock()
 			defer mu.Unlock()
-			if all.latencies, all.unexpected = append(all.latencies, own.latencies...), all.unexpected+own.unexpected; ownErr != nil {
+			all.latencies = append(all.latencies, own.latencies...)
+			all.unexpected = all.unexpected + own.unexpected
+			if ownErr != nil {
 				err = ownErr
 			}
 		})

@@ -41,17 +41,19 @@ func main() {
 }
 
 func (b *bench) run(suite string) (err error) {
-	suites := map[string][]func() error{"main": {b.main}, "wide": {b.wide}, "scale": {b.scale}, "postgres": {b.cluster}, "all": {b.main, b.wide, b.scale, b.cluster}}
+	suites := map[string][]func() error{"main": {b.main}, "wide": {b.wide, b.idleEndpoints}, "scale": {b.scale}, "postgres": {b.cluster}, "all": {b.main, b.wide, b.idleEndpoints, b.scale, b.cluster}}
 	if suites[suite] == nil || b.rounds < 1 || b.events < 1000 {
 		return errors.New("-suite must be main, wide, scale, postgres or all, -rounds at least 1, and -events at least 1000")
 	}
-	if b.dir, err = os.MkdirTemp(b.dir, "bonafide-bench-"); err != nil {
+	b.dir, err = os.MkdirTemp(b.dir, "bonafide-bench-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
 	defer func() { b.postgres.Remove() }()
 	if b.binary == "" {
-		if b.binary, err = rig.Build(b.dir); err != nil {
+		b.binary, err = rig.Build(b.dir)
+		if err != nil {
 			return err
 		}
 	}
@@ -66,7 +68,8 @@ func (b *bench) run(suite string) (err error) {
 
 func (b *bench) database() (_ string, err error) {
 	if b.postgres == nil {
-		if b.postgres, err = rig.StartPostgres(); err != nil {
+		b.postgres, err = rig.StartPostgres()
+		if err != nil {
 			return "", err
 		}
 	}
@@ -82,8 +85,9 @@ type result struct {
 	name          string
 	rates, ratios []float64
 	sent
-	cpu  time.Duration
-	peak int
+	cpu     time.Duration
+	peak    int
+	startup time.Duration
 }
 
 func (r *result) cpuPerEvent() time.Duration {
@@ -100,14 +104,18 @@ func (r *result) ratio() string {
 
 func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
 
-// compare runs a load on a bare proxy and on each setup in turn, round after
-// round. The first result is the bare proxy's. A setup that lacks a program is left out.
+// compare measures setups against a bare proxy, whose result is the first.
 func (b *bench) compare(l load, setups ...setup) ([]*result, error) {
+	return b.compareWithFirst(l, append([]setup{bare}, setups...))
+}
+
+// compareWithFirst runs a load on each setup in turn, round after round. A setup that lacks a program is left out.
+func (b *bench) compareWithFirst(l load, setups []setup) ([]*result, error) {
 	var (
 		subjects []*subject
 		results  []*result
 	)
-	for _, s := range append([]setup{bare}, setups...) {
+	for _, s := range setups {
 		running, err := b.start(s, l)
 		if errors.Is(err, rig.ErrMissing) {
 			log.Printf("left out %q: %v", s.name, err)
@@ -116,7 +124,8 @@ func (b *bench) compare(l load, setups ...setup) ([]*result, error) {
 			return nil, err
 		}
 		defer running.stop()
-		subjects, results = append(subjects, running), append(results, &result{name: s.name})
+		subjects = append(subjects, running)
+		results = append(results, &result{name: s.name, startup: running.startup})
 	}
 	for n := range b.rounds + 1 {
 		var baseline float64
@@ -128,10 +137,14 @@ func (b *bench) compare(l load, setups ...setup) ([]*result, error) {
 			if i == 0 {
 				baseline = r.perSecond
 			}
-			if all := results[i]; n > 0 { // the first round only warms up
-				all.rates, all.ratios = append(all.rates, r.perSecond), append(all.ratios, r.perSecond/baseline)
-				all.latencies, all.unexpected = append(all.latencies, r.latencies...), all.unexpected+r.unexpected
-				all.cpu, all.peak = all.cpu+r.cpu, max(all.peak, r.memory)
+			if n > 0 { // the first round only warms up
+				all := results[i]
+				all.rates = append(all.rates, r.perSecond)
+				all.ratios = append(all.ratios, r.perSecond/baseline)
+				all.latencies = append(all.latencies, r.latencies...)
+				all.unexpected = all.unexpected + r.unexpected
+				all.cpu = all.cpu + r.cpu
+				all.peak = max(all.peak, r.memory)
 			}
 		}
 	}

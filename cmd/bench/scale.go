@@ -87,7 +87,8 @@ func (b *bench) fill(proxy, s *subject) error {
 		if err != nil {
 			return err
 		}
-		rates, ratios = append(rates, fmt.Sprintf("%.1f", tenth.perSecond/1000)), append(ratios, fmt.Sprintf("%.2f", tenth.perSecond/baseline.perSecond))
+		rates = append(rates, fmt.Sprintf("%.1f", tenth.perSecond/1000))
+		ratios = append(ratios, fmt.Sprintf("%.2f", tenth.perSecond/baseline.perSecond))
 		memory = append(memory, strconv.Itoa(tenth.memory))
 	}
 	row("Thousands acknowledged a second, by tenths", "%s", strings.Join(rates, ", "))
@@ -141,7 +142,8 @@ func call(method, address string, form url.Values) (time.Duration, error) {
 		return 0, err
 	}
 	defer response.Body.Close()
-	if _, err = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
+	_, err = io.Copy(io.Discard, response.Body)
+	if response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("%s: %s", address, response.Status)
 	}
 	return time.Since(start), err
@@ -150,7 +152,9 @@ func call(method, address string, form url.Values) (time.Duration, error) {
 // queries reports the slowest of each kind, taking the median of three tries of each.
 func queries(s *subject, first, last uint64) error {
 	n := first + 44 // among the oldest
-	id, envelope, customer := "evt_"+scramble(n), "env_"+scramble(n/4), fmt.Sprint("customer_", n/40)
+	id := "evt_" + scramble(n)
+	envelope := "env_" + scramble(n/4)
+	customer := fmt.Sprint("customer_", n/40)
 	for _, kind := range []struct {
 		name, base string
 		paths      []string
@@ -173,7 +177,8 @@ func queries(s *subject, first, last uint64) error {
 			tries := make([]time.Duration, 3)
 			for i := range tries {
 				var err error
-				if tries[i], err = get("http://" + kind.base + path); err != nil {
+				tries[i], err = get("http://" + kind.base + path)
+				if err != nil {
 					return err
 				}
 			}
@@ -255,7 +260,9 @@ func (b *bench) commands(s *subject, first uint64) error {
 	app, some := s.app.Addr().String(), b.events/10
 	peakMemory := s.watchMemory()
 	defer peakMemory()
-	limit, export, backup := fmt.Sprint(some), filepath.Join(s.dir, "export"), filepath.Join(s.dir, "backup")
+	limit := fmt.Sprint(some)
+	export := filepath.Join(s.dir, "export")
+	backup := filepath.Join(s.dir, "backup")
 	for _, c := range []struct {
 		name, command, stdout string
 		events                int

@@ -42,7 +42,10 @@ func (s setup) with(change func(*setup)) setup {
 	return s
 }
 
-func onPostgres(s *setup) { s.name, s.global = s.name+", PostgreSQL", "store postgres DSN" }
+func onPostgres(s *setup) {
+	s.name = s.name + ", PostgreSQL"
+	s.global = "store postgres DSN"
+}
 
 // subject is a running setup.
 type subject struct {
@@ -52,6 +55,8 @@ type subject struct {
 	processes []*rig.Process
 	dir       string
 	app       *app
+	// startup is how long its config took to load.
+	startup time.Duration
 }
 
 func (b *bench) start(s setup, l load) (_ *subject, err error) {
@@ -61,10 +66,12 @@ func (b *bench) start(s setup, l load) (_ *subject, err error) {
 			running.stop()
 		}
 	}()
-	if running.dir, err = os.MkdirTemp(b.dir, ""); err != nil {
+	running.dir, err = os.MkdirTemp(b.dir, "")
+	if err != nil {
 		return nil, err
 	}
-	if running.app, err = startApp(); err != nil {
+	running.app, err = startApp()
+	if err != nil {
 		return nil, err
 	}
 	if s.rival {
@@ -72,7 +79,8 @@ func (b *bench) start(s setup, l load) (_ *subject, err error) {
 	}
 	dsn := ""
 	if strings.Contains(s.global, "DSN") {
-		if dsn, err = b.database(); err != nil {
+		dsn, err = b.database()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -84,10 +92,14 @@ func (b *bench) start(s setup, l load) (_ *subject, err error) {
 	}
 	fill := strings.NewReplacer("APP", running.app.Addr().String(), "DSN", dsn)
 	c := rig.NewCaddy(b.binary, running.dir, "SECRET="+secret(0), "SECRET2="+secret(1), "BONA_FIDE_WEBHOOK_SECRET="+secret(0))
+	start := time.Now()
 	if err := errors.Join(c.Configure(fill.Replace(s.global), fill.Replace(s.site)), c.Start()); err != nil {
 		return nil, err
 	}
-	running.caddy, running.address, running.processes = c, c.Address, []*rig.Process{c.Process}
+	running.startup = time.Since(start)
+	running.caddy = c
+	running.address = c.Address
+	running.processes = []*rig.Process{c.Process}
 	if l.tls {
 		err = c.Await(func() bool { return strings.Contains(c.Output(), "certificate obtained") })
 	}
@@ -108,7 +120,8 @@ func (s *subject) startRival() error {
 	if err != nil {
 		return err
 	}
-	s.address, s.processes = rig.FreeAddress(), []*rig.Process{redis}
+	s.address = rig.FreeAddress()
+	s.processes = []*rig.Process{redis}
 	env := []string{"NODE_ENV=production", "SECRET=" + secret(0), "PORT=" + rig.Port(s.address), "REDIS_PORT=" + rig.Port(redisAddress)}
 	node, err := rig.Start(rig.Command(source, env, "node", "server.js"), s.address)
 	if err == nil {
@@ -139,7 +152,8 @@ func (s *subject) usage() (total rig.Usage) {
 func (s *subject) watchMemory() (stop func() int) {
 	stopping, peak := make(chan struct{}), make(chan int)
 	go func() {
-		for most := 0; ; {
+		most := 0
+		for {
 			most = max(most, s.usage().Anonymous)
 			select {
 			case <-stopping:
@@ -173,24 +187,30 @@ type round struct {
 }
 
 func (s *subject) run(l load, limit time.Duration, most int) (r round, err error) {
-	cpu, received, start := s.usage().CPU, s.app.requests.Load(), time.Now()
+	cpu := s.usage().CPU
+	received := s.app.requests.Load()
+	start := time.Now()
 	guarded := s.site != bare.site
 	peakMemory := s.watchMemory()
 	defer peakMemory()
-	if r.sent, err = l.run(s.address, limit, most, l.forged && guarded); err != nil {
+	r.sent, err = l.run(s.address, limit, most, l.forged && guarded)
+	if err != nil {
 		return r, fmt.Errorf("%s: %w", s.name, err)
 	}
 	owed := received + int64(len(r.latencies)*s.deliveries)
 	if guarded && (l.forged || l.duplicates) {
 		owed = 0
 	}
-	for deadline := time.Now().Add(5 * time.Minute); s.app.requests.Load() < owed; time.Sleep(time.Millisecond) {
+	deadline := time.Now().Add(5 * time.Minute)
+	for s.app.requests.Load() < owed {
+		time.Sleep(time.Millisecond)
 		if time.Now().After(deadline) {
 			return r, fmt.Errorf("%s: %d events never reached the app", s.name, owed-s.app.requests.Load())
 		}
 	}
 	r.perSecond = float64(len(r.latencies)) / time.Since(start).Seconds()
 	s.settle()
-	r.cpu, r.memory = s.usage().CPU-cpu, peakMemory()
+	r.cpu = s.usage().CPU - cpu
+	r.memory = peakMemory()
 	return r, nil
 }

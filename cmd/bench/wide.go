@@ -25,7 +25,10 @@ var variations = []variation{
 	{name: "1 connection", load: func(l *load) { l.connections = 1 }},
 	{name: "1,000 connections", load: func(l *load) { l.connections = 1000 }},
 	{name: "HTTPS", load: func(l *load) { l.tls = true }},
-	{name: "HTTP/2, 64 streams", load: func(l *load) { l.tls, l.http2 = true, true }},
+	{name: "HTTP/2, 64 streams", load: func(l *load) {
+		l.tls = true
+		l.http2 = true
+	}},
 	{name: "Two secrets", load: func(l *load) { l.twoSecrets = true }, setup: replaceInSite(secrets, secrets+"secret {env.SECRET2}\n")},
 	{name: "Duplicates", load: func(l *load) { l.duplicates = true }},
 	{name: "Forgeries", load: func(l *load) { l.forged = true }},
@@ -37,7 +40,8 @@ var variations = []variation{
 	}},
 	{name: "`route`", inboxOnly: true, setup: replaceInSite("deliver app APP", "deliver app {\nroute {\nreverse_proxy APP\n}\n}")},
 	{name: "Four destinations", inboxOnly: true, setup: func(s *setup) {
-		s.site, s.deliveries = gateway("deliver app APP\ndeliver b APP\ndeliver c APP\ndeliver d APP"), 4
+		s.site = gateway("deliver app APP\ndeliver b APP\ndeliver c APP\ndeliver d APP")
+		s.deliveries = 4
 	}},
 }
 
@@ -66,9 +70,12 @@ func (b *bench) wide() error {
 		if len(results) == 1 {
 			continue
 		}
-		inbox, passed, peak := results[1], "", results[1].peak
+		inbox := results[1]
+		passed := ""
+		peak := results[1].peak
 		if !v.inboxOnly {
-			passed, peak = results[2].ratio(), max(peak, results[2].peak)
+			passed = results[2].ratio()
+			peak = max(peak, results[2].peak)
 		}
 		fmt.Printf("| %s | %.0f | %s | %s | %s | %d MiB |\n",
 			v.name, quantile(results[0].rates, 0.5), passed, inbox.ratio(), milliseconds(quantile(inbox.latencies, 0.5)), peak)

@@ -15,17 +15,18 @@ import (
 // gateway, and what net/http would spend here would flatter every ratio.
 func skipMessage(in *bufio.Reader) (status int, err error) {
 	length := 0
-	for first := true; ; first = false {
+	for {
 		line, err := in.ReadSlice('\n')
 		if err != nil {
 			return 0, err
 		}
 		const lengthName = "content-length:"
-		switch line = bytes.TrimSpace(line); {
+		line = bytes.TrimSpace(line)
+		switch {
 		case len(line) == 0:
 			_, err := in.Discard(length)
 			return status, err
-		case first && bytes.HasPrefix(line, []byte("HTTP/")):
+		case bytes.HasPrefix(line, []byte("HTTP/")):
 			status, _ = strconv.Atoi(string(line[9:12]))
 		case len(line) > len(lengthName) && bytes.EqualFold(line[:len(lengthName)], []byte(lengthName)):
 			length, _ = strconv.Atoi(string(bytes.TrimSpace(line[len(lengthName):])))

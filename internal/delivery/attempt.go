@@ -10,65 +10,83 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
-// attempt makes one attempt under a lease, and records it or gives the lease back.
+// retryStore is the wait before the store is asked again for what it has just refused.
+const retryStore = time.Second / 2
+
+// attempt makes one attempt under a lease, and settles it or gives the lease back.
 // asked is when the lease was asked for.
 func (w *worker) attempt(d *Destination, lease dedup.Lease, asked time.Time) {
-	e, start := lease.Event, time.Now()
-	parcel, err := w.pack(lease)
-	if err == nil && w.queue.Destination == dedup.Site {
-		var release func()
-		release, err = w.claim(d, e)
-		defer release()
-	}
-	if err == nil {
-		err = w.ledger.Confirm(w.sending, lease, asked)
-	}
-
-	var answer Answer
-	switch {
-	case err == nil:
-		answer = d.Deliver(w.sending, parcel)
-	case errors.Is(err, dedup.ErrDamaged):
+	start := time.Now()
+	parcel, err := w.parcel(lease)
+	if errors.Is(err, dedup.ErrDamaged) {
 		attempt, _ := Answer{Err: err}.Attempt(start)
 		w.settle(lease, dedup.Result{Attempt: attempt}, nil, true)
 		return
-	case errors.Is(err, dedup.ErrGone), errors.Is(err, dedup.ErrBusy), errors.Is(err, dedup.ErrWithdrawn):
-	default:
-		w.complain("cannot start an attempt", err)
 	}
-	if err != nil || (w.sending.Err() != nil && !answer.Delivered()) {
-		sleep.For(w.leasing, time.Second/2)
-		w.persist(func() error { return w.ledger.Release(w.sending, e.Key(), e.Seq, lease.Ticket) })
+	if err != nil {
+		w.giveBack(lease, err)
 		return
 	}
-
+	if w.queue.Destination == dedup.Site {
+		release, err := w.claim(d, lease.Event.Key())
+		if err != nil {
+			w.giveBack(lease, err)
+			return
+		}
+		defer release()
+	}
+	if err := w.ledger.Confirm(w.sending, lease, asked); err != nil {
+		w.giveBack(lease, err)
+		return
+	}
+	answer := d.Deliver(w.sending, parcel)
+	if w.sending.Err() != nil && !answer.Delivered() {
+		w.giveBack(lease, w.sending.Err()) // a stop cut it short, which is no failure of the app's
+		return
+	}
 	attempt, response := answer.Attempt(start)
 	attempt.Replay = lease.Delivery().Replay
 	result := w.classify(d, lease, answer, attempt)
 	w.settle(lease, result, response, false)
 }
 
-// claim keeps a replay through the site from crossing the sender's own retry, which takes the same way.
-func (w *worker) claim(d *Destination, e *dedup.Event) (release func(), err error) {
-	claim, latest, err := w.ledger.Claim(w.sending, e.Key(), d.Timeout+HoldMargin)
-	if err != nil {
-		return func() {}, err
+// giveBack ends a lease without counting an attempt. It waits first, since the delivery may be leased again at once.
+func (w *worker) giveBack(lease dedup.Lease, why error) {
+	expected := errors.Is(why, dedup.ErrGone) || errors.Is(why, dedup.ErrBusy) || errors.Is(why, dedup.ErrWithdrawn)
+	if !expected {
+		w.logStoreError("cannot start an attempt", why)
 	}
-	if latest == nil || latest.State() != dedup.Pending {
-		err = dedup.ErrGone
-	}
-	return func() { _ = w.ledger.Release(w.sending, e.Key(), 0, claim) }, err // or it expires
+	sleep.For(w.leasing, retryStore)
+	w.persist(func() error { return w.ledger.Release(w.sending, lease.Event.Key(), lease.Event.Seq, lease.Ticket) })
 }
 
-func (w *worker) pack(lease dedup.Lease) (*Parcel, error) {
-	delivery := lease.Delivery()
+// claim keeps a replay through the site from crossing the sender's own retry, which takes the same way.
+func (w *worker) claim(d *Destination, key dedup.Key) (release func(), err error) {
+	claim, latest, err := w.ledger.Claim(w.sending, key, d.Timeout+HoldMargin)
+	if err != nil {
+		return nil, err
+	}
+	release = func() { _ = w.ledger.Release(w.sending, key, 0, claim) } // or it expires
+	if latest == nil || latest.State() != dedup.Pending {
+		release()
+		return nil, dedup.ErrGone
+	}
+	return release, nil
+}
+
+func (w *worker) parcel(lease dedup.Lease) (*Parcel, error) {
 	message, err := w.ledger.Message(w.sending, lease.Event, lease.Payload)
-	return &Parcel{Key: lease.Event.Key(), Message: message, Attempt: delivery.Tries + 1, Replay: delivery.Replay, Superseded: lease.Superseded}, err
+	if err != nil {
+		return nil, err
+	}
+	delivery := lease.Delivery()
+	return &Parcel{Key: lease.Event.Key(), Message: message, Attempt: delivery.Tries + 1, Replay: delivery.Replay, Superseded: lease.Superseded}, nil
 }
 
 // classify decides what follows an answer, for the event and for the destination.
 func (w *worker) classify(d *Destination, lease dedup.Lease, answer Answer, attempt dedup.Attempt) dedup.Result {
-	delivery, now := lease.Delivery(), time.Now()
+	delivery := lease.Delivery()
+	now := time.Now()
 	down, changed := w.breaker.observe(answer, lease.Event.Seq, delivery.Due != 0, now)
 	if changed {
 		w.announce(down, answer)
@@ -81,15 +99,21 @@ func (w *worker) classify(d *Destination, lease dedup.Lease, answer Answer, atte
 	if wait := w.throttle.observe(d.Address, answer, now); wait > 0 {
 		w.logSparingly(slog.LevelWarn, "the destination sent Retry-After; all its events wait", slog.Duration("wait", wait))
 	}
-	running := now.Sub(delivery.Since.Time())
-	if running >= d.RetryFor {
-		running = 0 // in doubt, the delivery lives on
-		if pause, err := w.ledger.Pause(w.sending, w.queue); err == nil {
-			running = pause.Running(delivery.Since, now)
-		}
-	}
-	result.RetryAt = d.retryAt(answer, delivery.Failures, down, running, now)
+	result.RetryAt = d.retryAt(answer, delivery.Failures, down, w.spent(d, delivery, now), now)
 	return result
+}
+
+// spent returns how much of retry_for a delivery has used. Pauses do not count, but are read only once they could matter.
+func (w *worker) spent(d *Destination, delivery *dedup.Delivery, now time.Time) time.Duration {
+	elapsed := now.Sub(delivery.Since.Time())
+	if elapsed < d.RetryFor {
+		return elapsed
+	}
+	pause, err := w.ledger.Pause(w.sending, w.queue)
+	if err != nil {
+		return 0 // in doubt, the delivery lives on
+	}
+	return pause.Running(delivery.Since, now)
 }
 
 func (w *worker) settle(lease dedup.Lease, result dedup.Result, response *dedup.Response, damaged bool) {
@@ -108,8 +132,8 @@ func (w *worker) persist(write func() error) bool {
 		if err == nil {
 			return true
 		}
-		w.complain("cannot record an attempt, so its event may be delivered again", err)
-		if errors.Is(err, dedup.ErrTicketLost) || !sleep.For(w.sending, time.Second/2) {
+		w.logStoreError("cannot record an attempt, so its event may be delivered again", err)
+		if errors.Is(err, dedup.ErrTicketLost) || !sleep.For(w.sending, retryStore) {
 			return false
 		}
 	}

@@ -7,7 +7,9 @@ import (
 
 const (
 	probeInterval = time.Second
-	tripAfter     = 5
+	// A destination is down after so many failures in a row, or fewer if it takes no connections.
+	tripAfter        = 5
+	tripAfterRefused = 3
 	// For this long after a success, an event that fails again says nothing about
 	// its destination. Else a few that always time out would keep shutting out the rest.
 	recentSuccess = 10 * time.Second
@@ -18,9 +20,11 @@ type breaker struct {
 	mu        sync.Mutex
 	downSince time.Time
 	lastOK    time.Time
-	failures  int
-	first     uint64 // the event that began the run of failures
-	distinct  bool
+	// failures counts those in a row. first is the seq of the event that began
+	// them, and distinct is true once another event has failed too.
+	failures int
+	first    uint64
+	distinct bool
 }
 
 // observe takes an answer for an event, which has failed before if again is set.
@@ -30,19 +34,24 @@ func (b *breaker) observe(answer Answer, seq uint64, again bool, now time.Time) 
 	defer b.mu.Unlock()
 	wasDown := !b.downSince.IsZero()
 	if !answer.suggestsOutage() {
-		if b.downSince, b.failures, b.distinct = (time.Time{}), 0, false; answer.Delivered() {
+		b.downSince = time.Time{}
+		b.failures = 0
+		b.distinct = false
+		if answer.Delivered() {
 			b.lastOK = now
 		}
 		return false, wasDown
 	}
-	if wasDown || (again && now.Sub(b.lastOK) < recentSuccess && !answer.NeverConnected()) {
+	ownFault := again && now.Sub(b.lastOK) < recentSuccess && !answer.NeverConnected()
+	if wasDown || ownFault {
 		return wasDown, false
 	}
-	if b.failures++; b.failures == 1 {
+	b.failures++
+	if b.failures == 1 {
 		b.first = seq
 	}
 	b.distinct = b.distinct || seq != b.first
-	if (b.distinct && b.failures >= tripAfter) || (answer.NeverConnected() && b.failures >= 3) {
+	if (b.distinct && b.failures >= tripAfter) || (answer.NeverConnected() && b.failures >= tripAfterRefused) {
 		b.downSince = now
 	}
 	down = !b.downSince.IsZero()

@@ -55,7 +55,7 @@ func (c *Client) Trust(authorities *x509.CertPool) {
 
 // Send implements [Sender].
 func (c *Client) Send(r *http.Request, p *Parcel) Answer {
-	c.aim(r, p)
+	c.direct(r, p)
 	c.writeHeader(r)
 	response, err := c.transport.RoundTrip(r)
 	if err != nil {
@@ -69,7 +69,8 @@ func (c *Client) Send(r *http.Request, p *Parcel) Answer {
 	return answer.conclude(r.Context())
 }
 
-func (c *Client) aim(r *http.Request, p *Parcel) {
+// direct points a request at the address.
+func (c *Client) direct(r *http.Request, p *Parcel) {
 	to := &c.address.URL
 	r.URL.Scheme, r.URL.Host = to.Scheme, to.Host
 	if to.Path != "" {
@@ -84,7 +85,8 @@ func (c *Client) aim(r *http.Request, p *Parcel) {
 		// net/http would ask the proxy for r.Host. That may be the gateway's own site, whose "duplicate" would pass for the app's 2xx.
 		r.URL.Opaque = "//" + to.Host + cmp.Or(r.URL.EscapedPath(), "/")
 	}
-	if password, _ := to.User.Password(); to.User != nil {
+	if to.User != nil {
+		password, _ := to.User.Password()
 		r.SetBasicAuth(to.User.Username(), password)
 	}
 	if c.asProxy {

@@ -45,6 +45,20 @@ type Destination struct {
 	Ordered     bool
 }
 
+// failingConcurrency is the part of the concurrency that events which keep failing
+// may take. They may be slow to fail, so they leave a quarter for the rest.
+func (d *Destination) failingConcurrency() int {
+	reserved := max(1, d.Concurrency/4)
+	return max(1, d.Concurrency-reserved)
+}
+
+// probeSpacing is the time between attempts while the destination is down.
+// Probes that hang must not use up the concurrency before the first one times out.
+func (d *Destination) probeSpacing() time.Duration {
+	spread := d.Timeout / time.Duration(d.Concurrency)
+	return max(probeInterval, min(spread, 5*time.Second))
+}
+
 // backoff returns the wait after a delivery's failures so far: about 1 s, 2 s,
 // 4 s and so on, spread by a fifth so that events that failed together part ways.
 func backoff(failures int) time.Duration {
@@ -62,5 +76,7 @@ func (d *Destination) retryAt(answer Answer, failures int, outage bool, running 
 	if outage {
 		wait = probeInterval // the breaker sets the pace, and the event must be ready when the app is
 	}
-	return dedup.At(now.Add(max(min(wait, d.RetryFor-running), answer.retryAfter(now))))
+	wait = min(wait, d.RetryFor-running)
+	wait = max(wait, answer.retryAfter(now))
+	return dedup.At(now.Add(wait))
 }

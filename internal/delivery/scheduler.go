@@ -41,15 +41,16 @@ func (s *Scheduler) Configure(destinations []*Destination) {
 	}
 	current := map[dedup.Queue]*Destination{}
 	for _, d := range destinations {
-		if current[d.Queue] = d; s.workers[d.Queue] == nil {
-			w := &worker{Scheduler: s, queue: d.Queue, wake: make(chan struct{}, 1)}
+		current[d.Queue] = d
+		if s.workers[d.Queue] == nil {
+			w := &worker{Scheduler: s, queue: d.Queue, woken: make(chan struct{}, 1)}
 			s.workers[d.Queue] = w
 			s.running.Go(w.run)
 		}
 	}
 	for queue, w := range s.workers {
 		w.destination.Store(current[queue])
-		w.nudge()
+		w.wake()
 	}
 }
 
@@ -71,10 +72,11 @@ func (s *Scheduler) ThrottledUntil(queue dedup.Queue) time.Time {
 	if w == nil {
 		return time.Time{}
 	}
-	d, now := w.destination.Load(), time.Now()
+	d := w.destination.Load()
 	if d == nil {
 		return time.Time{}
 	}
+	now := time.Now()
 	wait := w.throttle.remaining(d.Address, now)
 	if wait == 0 {
 		return time.Time{}

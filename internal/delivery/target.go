@@ -97,6 +97,8 @@ func SetBody(r *http.Request, body []byte) {
 		return io.NopCloser(bytes.NewReader(body)), nil
 	}
 	r.Body, _ = r.GetBody()
-	r.ContentLength, r.TransferEncoding, r.Trailer = int64(len(body)), nil, nil
+	r.ContentLength = int64(len(body))
+	r.TransferEncoding = nil
+	r.Trailer = nil
 	r.Header["Content-Length"] = []string{strconv.Itoa(len(body))} // FastCGI reads the header
 }

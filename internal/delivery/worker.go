@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"log/slog"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -11,34 +12,40 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
-const longestGather = 5 * time.Millisecond
+const (
+	// untilWoken is the wait of a worker that only a change can give work to.
+	untilWoken = time.Hour
+	// longestBatchDelay bounds [worker.batchDelay].
+	longestBatchDelay = 5 * time.Millisecond
+)
 
 // worker decides when the attempts of one queue start.
 type worker struct {
 	*Scheduler
-	queue       dedup.Queue
+	queue dedup.Queue
+	// destination is nil while the config has none for the queue.
 	destination atomic.Pointer[Destination]
 	breaker     breaker
 	throttle    throttle
-	wake        chan struct{}
+	woken       chan struct{}
+	// inFlight counts attempts from their lease until they are settled, so that a crash
+	// repeats no more events than the concurrency. failingInFlight is the part in [dedup.LaneFailing].
+	inFlight        atomic.Int64
+	failingInFlight atomic.Int64
+	expiring        atomic.Bool
 
-	// inFlight counts attempts from their lease to their record, so a crash repeats no
-	// more events than the concurrency. failingInFlight counts those of [dedup.LaneFailing].
-	inFlight, failingInFlight atomic.Int64
-	expiring                  atomic.Bool
-
-	// These belong to run.
+	// The rest belongs to the goroutine of run.
 	rate      Rate
 	limiter   *rate.Limiter
 	nextProbe time.Time
-	// leaseTook is how long the last lease took, and gatherEnd the end of a wait for more room.
 	leaseTook time.Duration
-	gatherEnd time.Time
+	batchEnd  time.Time
 }
 
-func (w *worker) nudge() {
+// wake has the worker look again, after an attempt has ended or the destination has changed.
+func (w *worker) wake() {
 	select {
-	case w.wake <- struct{}{}:
+	case w.woken <- struct{}{}:
 	default:
 	}
 }
@@ -58,7 +65,7 @@ func (w *worker) run() {
 		timer.Reset(wait)
 		select {
 		case <-w.leasing.Done():
-		case <-w.wake:
+		case <-w.woken:
 		case <-changed:
 		case <-timer.C:
 		}
@@ -70,31 +77,26 @@ func (w *worker) run() {
 func (w *worker) step(now time.Time) (wait time.Duration, wantsMore bool) {
 	d := w.destination.Load()
 	if d == nil {
-		return time.Hour, false
+		return untilWoken, false
 	}
 	room, wait := w.room(d, now)
 	if room <= 0 {
 		return wait, false
 	}
-	if wait := w.gather(d, now); wait > 0 {
-		return wait, false
+	if delay := w.batchDelay(d, now); delay > 0 {
+		return delay, false
 	}
-	// Events that keep failing may be slow to fail, so they leave slots for the rest.
-	failingRoom := max(1, d.Concurrency-max(1, d.Concurrency/4)) - int(w.failingInFlight.Load())
 	leases, wait, err := w.ledger.Lease(w.leasing, dedup.LeaseRequest{
-		Queue: w.queue, Limit: room, FailingLimit: failingRoom, Ordered: d.Ordered, TTL: d.Timeout + HoldMargin,
+		Queue:        w.queue,
+		Limit:        room,
+		FailingLimit: d.failingConcurrency() - int(w.failingInFlight.Load()),
+		Ordered:      d.Ordered,
+		TTL:          d.Timeout + HoldMargin,
 	})
 	w.leaseTook = time.Since(now)
 	if err != nil {
-		w.complain("cannot read the backlog", err)
+		w.logStoreError("cannot read the backlog", err)
 		return time.Second, false
-	}
-	if len(leases) > 0 {
-		// Probes that hang must not use up the slots before the first one times out.
-		w.nextProbe = now.Add(max(probeInterval, min(d.Timeout/time.Duration(d.Concurrency), 5*time.Second)))
-		if w.limiter != nil {
-			w.limiter.ReserveN(now, len(leases))
-		}
 	}
 	for _, lease := range leases {
 		w.start(d, lease, now)
@@ -105,16 +107,17 @@ func (w *worker) step(now time.Time) (wait time.Duration, wantsMore bool) {
 	return wait, true
 }
 
-// gather returns how long to wait for more attempts to end. A lease of one delivery costs a
+// batchDelay returns how long to wait for more attempts to end. A lease of one delivery costs a
 // database nearly as much as one of many, so a busy worker waits for about as long as that takes.
-func (w *worker) gather(d *Destination, now time.Time) time.Duration {
-	if w.gatherEnd.IsZero() {
-		w.gatherEnd = now.Add(min(w.leaseTook, longestGather))
+func (w *worker) batchDelay(d *Destination, now time.Time) time.Duration {
+	if w.batchEnd.IsZero() {
+		w.batchEnd = now.Add(min(w.leaseTook, longestBatchDelay))
 	}
-	if 2*int(w.inFlight.Load()) > d.Concurrency && now.Before(w.gatherEnd) {
-		return w.gatherEnd.Sub(now)
+	busy := 2*int(w.inFlight.Load()) > d.Concurrency
+	if busy && now.Before(w.batchEnd) {
+		return w.batchEnd.Sub(now)
 	}
-	w.gatherEnd = time.Time{}
+	w.batchEnd = time.Time{}
 	return 0
 }
 
@@ -126,38 +129,48 @@ func (w *worker) room(d *Destination, now time.Time) (room int, wait time.Durati
 	room = d.Concurrency - int(w.inFlight.Load())
 	if _, down := w.breaker.down(); down {
 		w.expireOverdue(d)
-		if now.Before(w.nextProbe) || room <= 0 {
-			return 0, max(w.nextProbe.Sub(now), 50*time.Millisecond)
+		if now.Before(w.nextProbe) {
+			return 0, w.nextProbe.Sub(now)
+		}
+		if room <= 0 {
+			return 0, probeInterval // to go on expiring
 		}
 		room = 1
 	}
 	if d.Rate != w.rate {
-		w.rate, w.limiter = d.Rate, d.Rate.Limiter()
+		w.rate = d.Rate
+		w.limiter = d.Rate.Limiter()
 	}
 	if w.limiter == nil || room <= 0 {
-		return room, time.Hour
+		return room, untilWoken
 	}
 	tokens := w.limiter.TokensAt(now)
-	return min(room, int(tokens)), time.Duration((1 - tokens) / float64(w.limiter.Limit()) * float64(time.Second))
+	secondsToNext := (1 - tokens) / float64(w.limiter.Limit())
+	return min(room, int(tokens)), time.Duration(math.Ceil(secondsToNext * float64(time.Second)))
 }
 
+// start makes an attempt in the background. asked is when its lease was asked for.
 func (w *worker) start(d *Destination, lease dedup.Lease, asked time.Time) {
-	w.occupy(lease, +1)
+	w.nextProbe = asked.Add(d.probeSpacing())
+	if w.limiter != nil {
+		w.limiter.ReserveN(asked, 1)
+	}
+	w.countInFlight(lease, +1)
 	w.running.Go(func() {
 		w.attempt(d, lease, asked)
-		w.occupy(lease, -1)
-		w.nudge()
+		w.countInFlight(lease, -1)
+		w.wake()
 	})
 }
 
-func (w *worker) occupy(lease dedup.Lease, slots int64) {
-	w.inFlight.Add(slots)
+func (w *worker) countInFlight(lease dedup.Lease, change int64) {
+	w.inFlight.Add(change)
 	if lease.Delivery().Lane() == dedup.LaneFailing {
-		w.failingInFlight.Add(slots)
+		w.failingInFlight.Add(change)
 	}
 }
 
-// expireOverdue applies retry_for to the deliveries that no probe reaches.
+// expireOverdue applies retry_for to the deliveries that no probe reaches. It takes at most a twentieth of the time.
 func (w *worker) expireOverdue(d *Destination) {
 	if !w.expiring.CompareAndSwap(false, true) {
 		return
@@ -167,19 +180,20 @@ func (w *worker) expireOverdue(d *Destination) {
 		start := time.Now()
 		err := w.ledger.Expire(w.leasing, w.queue, d.RetryFor, start, func(e *dedup.Event) { w.gaveUp(e, "the destination is down") })
 		if err != nil {
-			w.complain("cannot expire overdue deliveries", err)
+			w.logStoreError("cannot expire overdue deliveries", err)
 		}
 		sleep.For(w.leasing, max(time.Second/2, 20*time.Since(start)))
 	})
 }
 
-func (w *worker) complain(message string, err error) {
+// logStoreError says nothing during a stop, when errors are expected.
+func (w *worker) logStoreError(message string, err error) {
 	if w.leasing.Err() == nil {
 		w.logSparingly(slog.LevelError, message, slog.String("error", err.Error()))
 	}
 }
 
 func (w *worker) logSparingly(level slog.Level, message string, attrs ...slog.Attr) {
-	w.monitor.LogSparingly(level, w.queue.String(), message,
-		append(attrs, slog.String("endpoint", w.queue.Endpoint), slog.String("destination", w.queue.Destination))...)
+	attrs = append(attrs, slog.String("endpoint", w.queue.Endpoint), slog.String("destination", w.queue.Destination))
+	w.monitor.LogSparingly(level, w.queue.String(), message, attrs...)
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/notify"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
@@ -35,53 +34,6 @@ type NotFoundError struct{ Message string }
 
 func (e *NotFoundError) Error() string { return e.Message }
 
-// Config is what one load of Caddy's config asks of a gateway.
-type Config struct {
-	Endpoints []*ingress.Endpoint
-	Keys      seal.Keys
-	// Retention is zero to keep everything.
-	Retention   time.Duration
-	MinFreeDisk int64
-	Notify      []*notify.Target
-	// Heartbeat may be nil.
-	Heartbeat *notify.Heartbeat
-	// Unwatched is true for a command on a stopped store, whose problems are not the gateway's.
-	Unwatched bool
-	Log       *slog.Logger
-	// Emit, if not nil, is called for each notice, one at a time.
-	Emit func(monitor.Notice)
-
-	// decided is closed when the config takes effect, or is withdrawn without having done so.
-	decided chan struct{}
-	adopted bool
-}
-
-// NewConfig returns an empty config.
-func NewConfig(log *slog.Logger) *Config { return &Config{Log: log, decided: make(chan struct{})} }
-
-// Endpoint returns the endpoint with a name, or nil.
-func (c *Config) Endpoint(name string) *ingress.Endpoint {
-	if i := slices.IndexFunc(c.Endpoints, func(e *ingress.Endpoint) bool { return e.Name == name }); i >= 0 {
-		return c.Endpoints[i]
-	}
-	return nil
-}
-
-// Queues returns that of every destination.
-func (c *Config) Queues() (queues []dedup.Queue) {
-	for _, d := range c.destinations() {
-		queues = append(queues, d.Queue)
-	}
-	return queues
-}
-
-func (c *Config) destinations() (all []*delivery.Destination) {
-	for _, endpoint := range c.Endpoints {
-		all = append(all, endpoint.Destinations...)
-	}
-	return all
-}
-
 // Gateway does nothing until a config is offered.
 type Gateway struct {
 	Location Location
@@ -95,7 +47,7 @@ type Gateway struct {
 	readiness readiness
 	arrivals  arrivals
 	diskLow   atomic.Bool
-	users     atomic.Int64 // requests that hold the ledger
+	users     atomic.Int64 // requests that have acquired the ledger
 
 	mu sync.RWMutex
 	// config is in force. successors have started, and wait for it to be withdrawn.
@@ -162,7 +114,8 @@ func (g *Gateway) Withdraw(c *Config) {
 
 func (g *Gateway) adopt(c *Config) {
 	replaces := g.config != nil
-	g.config, c.adopted = c, true
+	g.config = c
+	c.adopted = true
 	g.Monitor.SetLog(c.Log)
 	for _, endpoint := range c.Endpoints {
 		g.Monitor.Metrics.Expect(endpoint.Name)

@@ -53,7 +53,8 @@ func (r rules) apply() {
 
 // add fills in what a rule does not know: a problem dates from its first sighting, and holds now.
 func (r rules) add(p problem.Problem, summary, remedy string) {
-	p.Summary, p.Remedy = summary, remedy
+	p.Summary = summary
+	p.Remedy = remedy
 	p.Count = max(1, p.Count)
 	p.Since = cmp.Or(p.Since, r.streaks.Of(monitor.Outstanding, p.Key()).Since.Time(), r.now).UTC()
 	p.LastAt = cmp.Or(p.LastAt, r.now).UTC()
@@ -62,7 +63,9 @@ func (r rules) add(p problem.Problem, summary, remedy string) {
 }
 
 func during(streak monitor.Streak, p problem.Problem) problem.Problem {
-	p.Since, p.LastAt, p.Count = streak.Since.Time(), streak.LastAt.Time(), streak.Count
+	p.Since = streak.Since.Time()
+	p.LastAt = streak.LastAt.Time()
+	p.Count = streak.Count
 	return p
 }
 

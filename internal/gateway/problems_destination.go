@@ -56,7 +56,8 @@ func (r rules) destination(endpoint *EndpointStatus, d *DestinationStatus) {
 	}
 	if d.Failed > 0 {
 		p := here(problem.DeliveriesFailed, d.Failed)
-		p.Since, p.LastAt = d.failed.Since.Time(), d.failed.LastAt.Time()
+		p.Since = d.failed.Since.Time()
+		p.LastAt = d.failed.LastAt.Time()
 		p.Passing = d.Name == dedup.Site && attempts.Count == 0 && r.now.Sub(p.Since) < secondRetry
 		r.add(p, fmt.Sprintf("%s has %s.%s", queue, human.Count(d.Failed, "failed delivery"), particulars(d.failed)),
 			fmt.Sprintf("Try again with: caddy bonafide replay --endpoint %s --state failed", endpoint.Name))

@@ -62,11 +62,14 @@ func (r rules) nothingVerifies(endpoint string, refusals monitor.Streak) {
 	why, remedy := "no signature matches a secret", "Copy the endpoint's secret from the sender again, or do as the refusal's reason says."
 	switch monitor.Outcome(refusals.Causes.Commonest()) {
 	case monitor.Stale:
-		why, remedy = "the timestamp is too far from this machine's clock", "Set the clock right."
+		why = "the timestamp is too far from this machine's clock"
+		remedy = "Set the clock right."
 	case monitor.Malformed:
-		why, remedy = "the signature headers are missing or malformed", "Check that the sender signs, and that no proxy drops or changes headers."
+		why = "the signature headers are missing or malformed"
+		remedy = "Check that the sender signs, and that no proxy drops or changes headers."
 	case monitor.TooLarge:
-		why, remedy = "the bodies are too large", "Raise max_body."
+		why = "the bodies are too large"
+		remedy = "Raise max_body."
 	}
 	remedy += " This clears when a delivery verifies."
 	r.add(during(refusals, problem.Problem{Kind: problem.NothingVerifies, Endpoint: endpoint}),

@@ -1,22 +1,17 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
-
-const healthInterval = 5 * time.Second
 
 // supervise keeps the store open until ctx ends. A store that will not open
 // costs webhooks a 503, and never keeps Caddy from serving its other sites.
@@ -46,7 +41,7 @@ func (g *Gateway) supervise(ctx context.Context) {
 			continue
 		}
 		g.Monitor.Log().Info("store opened", "store", g.Location.String())
-		g.closeSession(s, g.tend(ctx, s))
+		g.closeSession(s, g.maintain(ctx, s))
 	}
 }
 
@@ -81,7 +76,8 @@ func (g *Gateway) openSession(ctx context.Context, progress func(error)) (*sessi
 func (g *Gateway) setSession(s *session, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.session, g.storeErr = s, err
+	g.session = s
+	g.storeErr = err
 	s.configure(g.config)
 }
 
@@ -102,62 +98,5 @@ func (g *Gateway) closeSession(s *session, broken error) {
 	}
 	if err := s.ledger.Close(); err != nil {
 		g.Monitor.Log().Error("closing the store", "error", err.Error())
-	}
-}
-
-// tend looks after an open store until ctx ends, or returns why it is broken.
-func (g *Gateway) tend(ctx context.Context, s *session) (broken error) {
-	ctx, cancel := context.WithCancel(ctx)
-	var pruner sync.WaitGroup
-	defer pruner.Wait()
-	defer cancel()
-	pruner.Go(func() { g.prune(ctx, s.ledger) })
-
-	refusing := false
-	for checkedAt := (time.Time{}); sleep.For(ctx, time.Second); {
-		if err := g.Monitor.Save(ctx, s.ledger, false); err == nil && !refusing && time.Since(checkedAt) < healthInterval {
-			continue
-		}
-		health := s.ledger.Health(ctx)
-		low := health.Free < health.Reserve
-		if !g.diskLow.Swap(low) && low {
-			g.Monitor.Notify(monitor.DiskLow, map[string]string{"store": g.Location.Name, "free_bytes": strconv.FormatInt(health.Free, 10)})
-		}
-		switch checkedAt = time.Now(); {
-		case ctx.Err() != nil:
-		case health.Broken:
-			g.Monitor.Log().Error("reopening the store", "error", health.Refusing.Error())
-			return health.Refusing
-		case health.Refusing != nil && !refusing:
-			g.Monitor.Log().Error("the store takes no new events, so webhooks get 503", "error", health.Refusing.Error())
-		case health.Refusing == nil && refusing:
-			g.Monitor.Log().Info("the store takes events again")
-		}
-		refusing = health.Refusing != nil
-	}
-	return nil
-}
-
-// prune applies the retention: a minute after the start and then every ten, or
-// sooner if the retention is shorter than that or the disk is low.
-func (g *Gateway) prune(ctx context.Context, ledger *dedup.Ledger) {
-	const usually, whenLow = 10 * time.Minute, 10 * time.Second
-	last := time.Now().Add(time.Minute - usually)
-	for sleep.For(ctx, time.Second) {
-		retention := g.Config().Retention
-		interval := min(cmp.Or(retention/2, usually), usually)
-		if g.diskLow.Load() {
-			interval = min(interval, whenLow)
-		}
-		if time.Since(last) < interval {
-			continue
-		}
-		payloads, ids, err := ledger.Prune(ctx, retention, time.Now())
-		last = time.Now()
-		if err != nil && ctx.Err() == nil {
-			g.Monitor.LogSparingly(slog.LevelError, "", "cannot prune old events", slog.String("error", err.Error()))
-		} else if payloads+ids > 0 {
-			g.Monitor.LogSparingly(slog.LevelInfo, "", "pruned old events", slog.Int("payloads", payloads), slog.Int("ids", ids))
-		}
 	}
 }

@@ -51,7 +51,8 @@ func (a *arrivals) count(ctx context.Context, ledger *dedup.Ledger, from, to tim
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if time.Since(a.since) > arrivalsAge {
-		a.since, a.byPeriod = time.Now(), map[[2]dedup.Time]int{}
+		a.since = time.Now()
+		a.byPeriod = map[[2]dedup.Time]int{}
 	}
 	period := [2]dedup.Time{dedup.At(from), dedup.At(to)}
 	if events, known := a.byPeriod[period]; known {
@@ -64,7 +65,7 @@ func (a *arrivals) count(ctx context.Context, ledger *dedup.Ledger, from, to tim
 	return events, err
 }
 
-// Restore is [dedup.Ledger.Restore], after which past periods may have more events.
+// Restore is [backup.Restore], after which past periods may have more events.
 func (g *Gateway) Restore(ctx context.Context, ledger *dedup.Ledger, file io.ReaderAt, merge bool) (backup.Info, error) {
 	info, err := backup.Restore(ctx, ledger, file, merge)
 	g.arrivals.mu.Lock()
