@@ -54,7 +54,7 @@ func (w *worker) run() {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for w.leasing.Err() == nil {
-		changed := w.ledger.Changed()
+		changed := w.ledger.QueueChanged(w.queue)
 		wait, wantsMore := w.step(time.Now())
 		if wait == 0 {
 			continue
