@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
@@ -15,6 +14,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
 	"github.com/bonafide-webhooks/caddy-bonafide/module"
 )
@@ -53,27 +53,13 @@ func parseGlobal(d *caddyfile.Dispenser, earlier any) (any, error) {
 	}
 	app := new(module.App)
 	err := parseBlock(d, nil, options{
-		"store": {arguments: func(args []string) error {
-			switch {
-			case len(args) == 1 && args[0] == "badger":
-			case len(args) == 2 && args[0] == "badger":
-				app.Store = &module.Store{Badger: args[1]}
-			case len(args) == 2 && args[0] == "postgres":
-				app.Store = &module.Store{Postgres: args[1]}
-			default:
-				return usage("badger <dir>, or postgres <dsn>")
-			}
-			return nil
+		"store": {arguments: func(args []string) (err error) {
+			app.Store, err = parseStore(args)
+			return err
 		}},
-		"retention": {arguments: func(args []string) error {
-			if len(args) == 1 && args[0] == "off" {
-				app.Retention = caddy.Duration(-time.Second)
-				return nil
-			}
-			return duration(&app.Retention).arguments(args)
-		}},
-		"min_free_disk":  size(&app.MinFreeDisk),
-		"encryption_key": list(&app.EncryptionKey),
+		"retention":      value(&app.Retention, module.ParseRetention),
+		"min_free_disk":  value(&app.MinFreeDisk, human.ParseSize),
+		"encryption_key": verbatim(&app.EncryptionKey),
 		"notify": repeatable(option{block: func() error {
 			args := d.RemainingArgs()
 			if len(args) != 1 {
@@ -85,17 +71,38 @@ func parseGlobal(d *caddyfile.Dispenser, earlier any) (any, error) {
 			return err
 		}}),
 		"heartbeat": {arguments: func(args []string) error {
-			if len(args) == 0 || len(args) > 2 {
+			if len(args) == 0 {
 				return usage("a URL, and then optionally an interval such as 1m")
 			}
 			app.Heartbeat = &module.Heartbeat{URL: args[0]}
 			if len(args) == 1 {
 				return nil
 			}
-			return duration(&app.Heartbeat.Interval).arguments(args[1:])
+			if err := duration(&app.Heartbeat.Interval).arguments(args[1:]); err != nil {
+				return fmt.Errorf("interval %w", err)
+			}
+			return nil
 		}},
 	})
 	return httpcaddyfile.App{Name: module.AppName, Value: caddyconfig.JSON(app, nil)}, err
+}
+
+// parseStore returns nil for the default store.
+func parseStore(args []string) (*module.Store, error) {
+	var kind string
+	if len(args) > 0 {
+		kind = human.Keyword(args[0])
+	}
+	switch {
+	case len(args) == 1 && kind == "badger":
+		return nil, nil
+	case len(args) == 2 && kind == "badger":
+		return &module.Store{Badger: args[1]}, nil
+	case len(args) == 2 && (kind == "postgres" || kind == "postgresql"):
+		return &module.Store{Postgres: args[1]}, nil
+	default:
+		return nil, usage("badger <dir>, or postgres <dsn>; put quotes around one that has spaces")
+	}
 }
 
 // parseMatcher reads a directive's optional matcher. A path is returned as it
@@ -110,9 +117,11 @@ func parseMatcher(h httpcaddyfile.Helper) (path string, matchers caddy.ModuleMap
 	} else {
 		h.Prev()
 		var isMatcher bool
-		if matchers, isMatcher, err = h.MatcherToken(); err != nil {
+		matchers, isMatcher, err = h.MatcherToken()
+		if err != nil {
 			return "", nil, h.WrapErr(err)
-		} else if !isMatcher {
+		}
+		if !isMatcher {
 			return "", nil, h.Err(`the argument must be a path that starts with "/", or a named matcher; options go in a block`)
 		}
 	}
@@ -148,7 +157,8 @@ func parseWebhooks(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) 
 	if err != nil {
 		return nil, err
 	}
-	start, handler := here(h.Dispenser), &module.Handler{Path: path}
+	start := here(h.Dispenser)
+	handler := &module.Handler{Path: path}
 	if _, err := ingress.NewGuard(path); path != "" && err != nil {
 		return nil, h.Errf("the path %v", err)
 	}
@@ -158,15 +168,15 @@ func parseWebhooks(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) 
 		"sender":       text(&o.Sender),
 		"fields":       {block: func() error { return parseFields(h.Dispenser, o) }},
 		"keep_headers": repeatable(list(&o.KeepHeaders)),
-		"secret":       repeatable(list(&o.Secret)),
+		"secret":       repeatable(verbatim(&o.Secret)),
 		"secret_file":  text(&o.SecretFile),
 		"endpoint_id":  text(&o.EndpointID),
-		"app_secret":   list(&o.AppSecret),
+		"app_secret":   verbatim(&o.AppSecret),
 		"tolerance":    duration(&o.Tolerance),
-		"max_body":     size(&o.MaxBody),
+		"max_body":     value(&o.MaxBody, human.ParseSize),
 		"timeout":      duration(&o.Timeout),
 		"events":       list(&o.Events),
-		"mode":         text(&o.Mode),
+		"mode":         keyword(&o.Mode),
 		"expect_every": duration(&o.ExpectEvery),
 		"deliver": repeatable(option{block: func() error {
 			destination, err := parseDestination(h)
@@ -177,7 +187,7 @@ func parseWebhooks(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(o.Check(), claimName(h, o, start)); err != nil {
+	if err := cmp.Or(o.Check(), registerName(h, o, start)); err != nil {
 		return nil, start.wrap(err)
 	}
 	// A site with several addresses may get a copy of the handler for each, and
@@ -198,20 +208,22 @@ func parseFields(d *caddyfile.Dispenser, o *module.Options) error {
 	})
 }
 
-type nameClaim struct {
+type namedEndpoint struct {
 	at      position
 	unnamed bool
 	digest  [sha256.Size]byte
 }
 
-func claimName(h httpcaddyfile.Helper, o *module.Options, at position) error {
-	key, claim := "bonafide_webhooks "+cmp.Or(o.Name, module.DefaultName), nameClaim{at, o.Name == "", o.Digest()}
-	switch first, taken := h.State[key].(nameClaim); {
+func registerName(h httpcaddyfile.Helper, o *module.Options, at position) error {
+	key := "bonafide_webhooks " + cmp.Or(o.Name, module.DefaultName)
+	this := namedEndpoint{at, o.Name == "", o.Digest()}
+	first, taken := h.State[key].(namedEndpoint)
+	switch {
 	case !taken:
-		h.State[key] = claim
-	case first.unnamed || claim.unnamed:
+		h.State[key] = this
+	case first.unnamed || this.unnamed:
 		return fmt.Errorf("%w (the other is at %s)", module.ErrTwoUnnamed, first.at)
-	case first.digest != claim.digest:
+	case first.digest != this.digest:
 		return fmt.Errorf("%w (the other is at %s)", module.ErrDisagree, first.at)
 	}
 	return nil
@@ -232,7 +244,8 @@ func claimName(h httpcaddyfile.Helper, o *module.Options, at position) error {
 //		route { <directives> }
 //	}
 func parseDestination(h httpcaddyfile.Helper) (*module.Destination, error) {
-	start, args := here(h.Dispenser), h.RemainingArgs()
+	start := here(h.Dispenser)
+	args := h.RemainingArgs()
 	if len(args) == 0 || len(args) > 2 {
 		return nil, h.Err("deliver takes a name and then a URL, as in: deliver app localhost:3000")
 	}
@@ -242,9 +255,9 @@ func parseDestination(h httpcaddyfile.Helper) (*module.Destination, error) {
 	}
 	err := parseBlock(h.Dispenser, d.CheckValues, options{
 		"events":      list(&d.Events),
-		"app_secret":  list(&d.AppSecret),
-		"concurrency": count(&d.Concurrency),
-		"rate":        text(&d.Rate),
+		"app_secret":  verbatim(&d.AppSecret),
+		"concurrency": value(&d.Concurrency, human.ParseCount),
+		"rate":        phrase(&d.Rate),
 		"timeout":     duration(&d.Timeout),
 		"retry_for":   duration(&d.RetryFor),
 		"ordered":     flag(&d.Ordered),
@@ -276,7 +289,9 @@ func parseRoute(h httpcaddyfile.Helper) (caddyhttp.RouteList, error) {
 		return nil, h.Err("route takes a block of directives, such as reverse_proxy")
 	}
 	name, opening, closing := segment[0], segment[1], segment[len(segment)-1]
-	name.Line, opening.Line, closing.Line = name.Line-1, name.Line-1, closing.Line+1
+	name.Line--
+	opening.Line = name.Line
+	closing.Line++
 	tokens := append(append([]caddyfile.Token{name, opening}, segment...), closing)
 	handler, err := httpcaddyfile.ParseSegmentAsSubroute(h.WithDispenser(caddyfile.NewDispenser(tokens)))
 	if err != nil {

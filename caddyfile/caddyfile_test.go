@@ -77,7 +77,7 @@ func TestAdaptErrorsGiveTheLine(t *testing.T) {
 		endpoint("tolerance 5ms"):                      `at least 1s.*:4`,
 		endpoint("max_body 1TB"):                       `128MiB.*:4`,
 		endpoint("mode prod"):                          `"live" or "test".*:4`,
-		endpoint("events a, b"):                        `no commas.*:4`,
+		endpoint("events a|b"):                         `malformed.*:4`,
 		endpoint("secret_file " + secret):              `takes a path.*:4`,
 		endpoint("name a/b"):                           `a name is.*:4`,
 		endpoint("deliver localhost:3000"):             `a name and then a URL.*:4`,

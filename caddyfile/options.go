@@ -3,7 +3,6 @@ package caddyfile
 import (
 	"fmt"
 	"maps"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,9 +10,9 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
-	"github.com/dustin/go-humanize"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/module"
 )
 
 // option reads one line of a block. Its errors never quote an argument, as
@@ -79,7 +78,8 @@ func parseBlock(d *caddyfile.Dispenser, check func() error, known options) error
 				return at.wrap(fmt.Errorf("%s %w", name, err))
 			}
 		}
-		if seen[name] = true; check != nil {
+		seen[name] = true
+		if check != nil {
 			if err := check(); err != nil {
 				return at.wrap(err)
 			}
@@ -93,61 +93,54 @@ func repeatable(o option) option {
 	return o
 }
 
-// one is an option with a single argument, which set must accept.
-func one(takes usage, set func(string) bool) option {
+func text(into *string) option {
 	return option{arguments: func(args []string) error {
-		if len(args) != 1 || args[0] == "" || !set(args[0]) {
-			return takes
+		if len(args) != 1 || args[0] == "" {
+			return usage("one value")
 		}
+		*into = args[0]
 		return nil
 	}}
 }
 
-func text(into *string) option {
-	return one("one value", func(arg string) bool {
-		*into = arg
-		return true
-	})
-}
-
-func count(into *int) option {
-	return one("a whole number above zero", func(arg string) bool {
-		n, err := strconv.Atoi(arg)
-		*into = n
-		return err == nil && n > 0
-	})
-}
-
-func duration(into *caddy.Duration) option {
-	return one("a duration above zero, such as 30s, 5m or 7d", func(arg string) bool {
-		d, err := caddy.ParseDuration(arg)
-		*into = caddy.Duration(d)
-		return err == nil && d > 0
-	})
-}
-
-// groupedBytes is the one use of commas that cannot be a decimal mark. ParseBytes
-// drops every comma, so it would read 1,5MB as 15 MB.
-var groupedBytes = regexp.MustCompile(`^[0-9]{1,3}(,[0-9]{3})+$`)
-
-func size(into *int64) option {
-	return one("a size above zero, such as 10MiB or 1.5MB, with no comma", func(arg string) bool {
-		if strings.Contains(arg, ",") && !groupedBytes.MatchString(arg) {
-			return false
+// value is an option whose one value may have spaces, as "30 days" has.
+func value[T any](into *T, parse func(string) (T, error)) option {
+	return option{arguments: func(args []string) (err error) {
+		joined := strings.Join(args, " ")
+		if strings.TrimSpace(joined) == "" {
+			return usage("a value; if it names a {$VARIABLE}, that is unset")
 		}
-		bytes, err := humanize.ParseBytes(arg)
-		*into = int64(min(bytes, math.MaxInt64/4))
-		return err == nil && bytes > 0
-	})
+		*into, err = parse(joined)
+		return err
+	}}
 }
 
-func list(into *[]string) option {
+func duration(into *caddy.Duration) option { return value(into, module.ParseDuration) }
+
+// keyword leaves it to the block's check to say which words there are.
+func keyword(into *string) option {
+	return value(into, func(text string) (string, error) { return human.Keyword(text), nil })
+}
+
+// phrase leaves it to the block's check to read the words.
+func phrase(into *string) option {
+	return value(into, func(text string) (string, error) { return text, nil })
+}
+
+// verbatim takes each argument whole, as a secret must be: it may have a comma.
+func verbatim(into *[]string) option {
 	return option{arguments: func(args []string) error {
-		if *into = append(*into, args...); len(args) == 0 {
+		if len(args) == 0 {
 			return usage("one or more values; if it names a {$VARIABLE}, that is unset")
 		}
+		*into = append(*into, args...)
 		return nil
 	}}
+}
+
+// list takes values between spaces or commas.
+func list(into *[]string) option {
+	return option{arguments: func(args []string) error { return verbatim(into).arguments(human.List(args...)) }}
 }
 
 func header(into *map[string][]string) option {
@@ -166,7 +159,8 @@ func header(into *map[string][]string) option {
 
 func flag(into *bool) option {
 	return option{arguments: func(args []string) error {
-		if *into = true; len(args) > 0 {
+		*into = true
+		if len(args) > 0 {
 			return usage("no value")
 		}
 		return nil

@@ -59,7 +59,7 @@ type Options struct {
 	// How far a timestamp may be from this machine's clock. Default: 5m.
 	Tolerance caddy.Duration `json:"tolerance,omitempty"`
 
-	// The largest body, in bytes, from 64 to 128 MiB. Default: 10 MiB.
+	// The largest body, in bytes or as "10MiB", from 64 to 128 MiB. Default: 10 MiB.
 	MaxBody int64 `json:"max_body,omitempty"`
 
 	// How long the app may take. Default: 30s.
@@ -109,7 +109,7 @@ type Destination struct {
 	// The most attempts in flight, on each node. Default: 16.
 	Concurrency int `json:"concurrency,omitempty"`
 
-	// The most attempts in a period, such as "50/1s", on each node. Default: unlimited.
+	// The most attempts in a period, such as "50/s" or "300/min", on each node. Default: unlimited.
 	Rate string `json:"rate,omitempty"`
 
 	// How long the app may take. Default: the endpoint's timeout.
@@ -133,7 +133,8 @@ func checkName(name string) error {
 
 // CheckValues refuses a senseless value among the options that are set.
 func (o *Options) CheckValues() error {
-	switch mode := event.Mode(o.Mode); {
+	mode := event.Mode(o.Mode)
+	switch {
 	case o.Name != "" && checkName(o.Name) != nil:
 		return checkName(o.Name)
 	case mode != event.Either && mode != event.Live && mode != event.Test:

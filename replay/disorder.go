@@ -47,7 +47,9 @@ func Shuffle(source export.Source, random *mathrand.Rand) export.Source {
 		emit := func() bool {
 			i, last := random.IntN(len(window)), len(window)-1
 			r := window[i]
-			window[i], window, size = window[last], window[:last], size-r.Size
+			window[i] = window[last]
+			window = window[:last]
+			size -= r.Size
 			return yield(r, nil)
 		}
 		for r, err := range source {
@@ -57,7 +59,9 @@ func Shuffle(source export.Source, random *mathrand.Rand) export.Source {
 				}
 				continue
 			}
-			for window, size = append(window, r), size+r.Size; len(window) > shuffleEvents || size > shuffleBytes; {
+			window = append(window, r)
+			size += r.Size
+			for len(window) > shuffleEvents || size > shuffleBytes {
 				if !emit() {
 					return
 				}

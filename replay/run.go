@@ -117,11 +117,14 @@ func (run Run) sendOne(ctx context.Context, r *export.Record) Result {
 	parcel := &delivery.Parcel{Key: dedup.Key{Endpoint: r.Endpoint, ID: r.ID}, Message: r.Request.Message(), Attempt: 1, Replay: true}
 	answer := run.Target.Deliver(ctx, parcel)
 	if run.Unreachable != nil && answer.NeverConnected() {
-		for run.Unreachable(answer.Err); answer.NeverConnected() && sleep.For(ctx, time.Second/2); {
+		run.Unreachable(answer.Err)
+		for answer.NeverConnected() && sleep.For(ctx, time.Second/2) {
 			answer = run.Target.Deliver(ctx, parcel)
 		}
 	}
-	result.Outcome, result.Status, result.Detail = OutcomeDelivered, answer.Status, answer.String()+answer.Complaint()
+	result.Outcome = OutcomeDelivered
+	result.Status = answer.Status
+	result.Detail = answer.String() + answer.Complaint()
 	if !answer.Delivered() {
 		result.Outcome = OutcomeFailed
 	}

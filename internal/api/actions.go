@@ -28,9 +28,9 @@ type AllPaused struct {
 }
 
 func (c *call) replay() error {
-	patience, err := human.ParseDuration(cmp.Or(c.form.Get("wait"), "35s"))
+	wait, err := human.ParseDuration(cmp.Or(c.form.Get("wait"), "35s"))
 	if err != nil {
-		return badRequest("wait: %v", err)
+		return badRequest("wait %v", err)
 	}
 	c.w.Header().Set("Content-Type", linesType)
 	var flushed time.Time
@@ -41,7 +41,7 @@ func (c *call) replay() error {
 		flushed = time.Now()
 		return c.flush(true)
 	}
-	request := operator.Replay{Selection: c.selection, Patience: patience}
+	request := operator.Replay{Selection: c.selection, Wait: wait}
 	if c.flag("dry_run") {
 		_, err = c.operator.PreviewReplay(c.r.Context(), request, 0, report)
 	} else {

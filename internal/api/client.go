@@ -62,7 +62,8 @@ func (c *Client) Post(ctx context.Context, route, contentType string, body io.Re
 func failureOf(response *http.Response) *Error {
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10))
 	failure := &Error{Status: response.StatusCode}
-	switch _ = json.Unmarshal(text, failure); {
+	_ = json.Unmarshal(text, failure) // what is not ours leaves the message empty
+	switch {
 	case failure.Message != "":
 	case response.StatusCode == http.StatusUnauthorized:
 		failure.Message = "the inspector did not accept the credentials; give them with --user NAME:PASSWORD"
@@ -163,10 +164,12 @@ func (c *Client) Follow(ctx context.Context, form url.Values, connection func(er
 		form := maps.Clone(form)
 		form.Set("follow", "true")
 		form.Set("skip_missing", "true")
-		for began, connected := false, false; ; {
+		var began, connected bool
+		for {
 			broke := c.followOnce(ctx, form, func(line []byte, isEvent bool) bool {
 				if !connected {
-					began, connected = true, true
+					began = true
+					connected = true
 					connection(nil)
 				}
 				return !isEvent || yield(line, nil)

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
@@ -45,6 +46,9 @@ func (c *call) parseSelection(route route) (err error) {
 		values[name] = values[name][:min(1, len(values[name]))]
 	}
 	selection, err := search.ParseSelection(values, time.Now().UTC())
+	if route.kind == operator.Erased || route.kind == operator.Discarded {
+		err = cmp.Or(err, search.CheckAge(values))
+	}
 	if err != nil {
 		return badRequest("%v", err)
 	}
@@ -55,17 +59,17 @@ func (c *call) parseSelection(route route) (err error) {
 	if route.acts && selection.Everything() && !c.flag("all") {
 		return badRequest("select some events, or set all=true")
 	}
-	c.selection.Before, err = c.seq("before")
+	c.selection.Before, err = Bound(c.form, "before")
 	return err
 }
 
-// seq returns zero if the parameter is absent.
-func (c *call) seq(name string) (uint64, error) {
-	n, err := strconv.ParseUint(cmp.Or(c.form.Get(name), "0"), 10, 62)
+// Bound is [search.ParseBound] with the error of a bad request.
+func Bound(form url.Values, name string) (uint64, error) {
+	seq, err := search.ParseBound(form, name)
 	if err != nil {
-		return 0, badRequest("%s must be the seq of an event", name)
+		return 0, badRequest("%v", err)
 	}
-	return n, nil
+	return seq, nil
 }
 
 func (c *call) readForm(route route) (url.Values, error) {
@@ -87,7 +91,7 @@ func (r route) checkParameter(name string, values []string) error {
 	case own && len(values) > 1:
 		return badRequest("parameter %q is given twice, and takes one value", name)
 	case !own && !slices.Contains(r.lists, name) && (!r.selects || !slices.Contains(search.Parameters, name)):
-		return badRequest("unknown parameter %q", name)
+		return r.unknownParameter(name)
 	case slices.ContainsFunc(values, search.Blank):
 		return badRequest("parameter %q is empty", name)
 	}
@@ -95,6 +99,17 @@ func (r route) checkParameter(name string, values []string) error {
 		return badRequest("parameter %q must be true or false", name)
 	}
 	return nil
+}
+
+func (r route) unknownParameter(name string) error {
+	known := slices.Concat(r.parameters, r.lists)
+	if r.selects {
+		known = slices.Concat(known, selecting, search.Parameters)
+	}
+	if meant, near := human.Nearest(name, known); near {
+		return badRequest("unknown parameter %q; did you mean %q?", name, meant)
+	}
+	return badRequest("unknown parameter %q", name)
 }
 
 func (c *call) checkCombination() error {

@@ -3,10 +3,10 @@ package api
 import (
 	"cmp"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
@@ -16,7 +16,7 @@ const (
 	linesType = "application/jsonl"
 	// heartbeat is the longest that a followed stream is silent.
 	heartbeat = 2 * time.Second
-	// settleTimeout is longer than a store lets a stalled write live, and shorter than a follower's patience.
+	// settleTimeout is longer than a store lets a stalled write live, and shorter than a follower waits.
 	settleTimeout = 8 * time.Second
 )
 
@@ -40,8 +40,8 @@ type Failures struct {
 
 func (c *call) status() error {
 	status := c.Gateway.Status(c.r.Context())
-	if name := strings.TrimSpace(c.form.Get("endpoint")); name != "" {
-		if err := status.Narrow(name); err != nil {
+	if name := human.Pasted(c.form.Get("endpoint")); name != "" {
+		if err := operator.Narrow(status, name); err != nil {
 			return err
 		}
 	}
@@ -57,10 +57,12 @@ func (c *call) events() error {
 	if err != nil {
 		return badRequest("%v", err)
 	}
-	if !c.flag("skip_missing") {
-		if err := c.operator.CheckIDs(ctx, c.selection); err != nil {
-			return err
-		}
+	check := c.operator.CheckSelection
+	if c.flag("skip_missing") {
+		check = c.operator.CheckNames
+	}
+	if err := check(ctx, c.selection); err != nil {
+		return err
 	}
 	page, err := c.page()
 	if err != nil {
@@ -101,11 +103,11 @@ func (c *call) page() (page search.Selection, err error) {
 	}
 	page.Before = min(cmp.Or(page.Before, settled+1), settled+1)
 	page.Forward = c.form.Has("after")
-	if c.form.Get("after") == "now" {
+	if human.Keyword(c.form.Get("after")) == "now" {
 		page.After = page.Before - 1
 		return page, nil
 	}
-	page.After, err = c.seq("after")
+	page.After, err = Bound(c.form, "after")
 	if page.After > settled && !c.form.Has("before") {
 		err = &Error{Status: http.StatusGone, Message: "the cursor is past the newest event, so the store has been replaced; start again"}
 	}
@@ -143,13 +145,16 @@ func (c *call) follow(cursor uint64, send sender) error {
 		head := max(cursor, bounds.Settled)
 		if head > cursor {
 			news := c.selection
-			news.After, news.Before, news.Limit = cursor, head+1, 0
+			news.After = cursor
+			news.Before = head + 1
+			news.Limit = 0
 			if err := send(news); err != nil {
 				return err
 			}
 		}
 		if head > cursor || time.Since(sent) >= heartbeat {
-			cursor, sent = head, time.Now()
+			cursor = head
+			sent = time.Now()
 			_ = c.send(Cursor{cursor}) // flush reports the error
 			if err := c.flush(true); err != nil {
 				return err
@@ -166,7 +171,7 @@ func (c *call) follow(cursor uint64, send sender) error {
 }
 
 func (c *call) count() error {
-	if err := c.operator.CheckIDs(c.r.Context(), c.selection); err != nil {
+	if err := c.operator.CheckSelection(c.r.Context(), c.selection); err != nil {
 		return err
 	}
 	events, err := c.operator.Count(c.r.Context(), c.selection)

@@ -102,7 +102,8 @@ func showAction(ctx context.Context, out *output, client *api.Client, id string)
 
 // followAction prints a line for each change.
 func followAction(ctx context.Context, out *output, client *api.Client, id string) error {
-	for shown := ""; ; {
+	var shown string
+	for {
 		asked := time.Now()
 		a, err := api.Call[operator.Action](ctx, client, "action", url.Values{"id": {id}})
 		if err != nil {

@@ -38,7 +38,11 @@ in the store is encrypted in the backup.`,
 			_, err := download(ctx, out, &conn, out)
 			return err
 		}
-		file, err := atomicfile.Create(args[0])
+		path, err := expandPath(args[0])
+		if err != nil {
+			return err
+		}
+		file, err := atomicfile.Create(path)
 		if err != nil {
 			return err
 		}
@@ -50,7 +54,7 @@ in the store is encrypted in the backup.`,
 		if err := file.Commit(); err != nil {
 			return err
 		}
-		return out.either(info, "Saved %s, %d of them pending, to %s.", human.Count(info.Events, "event"), info.Pending, args[0])
+		return out.either(info, "Saved %s, %d of them pending, to %s.", human.Count(info.Events, "event"), info.Pending, path)
 	})
 }
 
@@ -63,7 +67,8 @@ func download(ctx context.Context, out *output, conn *connection, to io.Writer) 
 		defer body.Close()
 		bar := newProgress("Saving", unknownSize)
 		defer bar.finish()
-		if info, err = backup.Check(io.TeeReader(body, io.MultiWriter(to, bar))); err != nil {
+		info, err = backup.Check(io.TeeReader(body, io.MultiWriter(to, bar)))
+		if err != nil {
 			return fmt.Errorf("the backup did not complete; see the gateway's log (%w)", err)
 		}
 		return nil
@@ -100,7 +105,8 @@ there or in the backup, stays erased.`,
 				route += "?merge=true"
 			}
 			info, err := api.DecodeReply[backup.Info](client.Post(ctx, route, "application/octet-stream", io.TeeReader(input, bar)))
-			if bar.finish(); err != nil {
+			bar.finish()
+			if err != nil {
 				return err
 			}
 			if *merge {

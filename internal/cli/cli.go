@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ func Build(root *cobra.Command) {
 			root.AddCommand(command)
 		}
 	}
-	watchRepeats(root)
+	wrapFlags(root)
 }
 
 // group makes cmd a list of subcommands, where an unknown one is an error.
@@ -90,9 +91,7 @@ func command(cmd *cobra.Command, do action) *cobra.Command {
 		context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
 		out := newOutput(*asJSON)
 		err := do(ctx, out, args)
-		if flushErr := out.flush(); err == nil {
-			err = flushErr
-		}
+		err = cmp.Or(err, out.flush())
 		switch {
 		case err == nil:
 			return nil

@@ -19,6 +19,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/account"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/capture"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
@@ -151,7 +152,7 @@ func (c *connection) inspectorClient() (*api.Client, error) {
 	if base.RawQuery != "" {
 		return nil, errors.New("--url has a query, which would not be sent; give the inspector's own URL, and credentials with --user or --header")
 	}
-	header, err := parseHeaders(c.headers)
+	header, err := capture.HeaderLines(c.headers)
 	if err != nil {
 		return nil, err
 	}
@@ -190,16 +191,3 @@ func (c *connection) logIn(header http.Header, inURL *url.Userinfo) error {
 }
 
 var errTwoLogins = errors.New("credentials are given twice; use one of --user, a password in --url, and an Authorization header")
-
-// parseHeaders reads "Name: value" lines, also as curl -v prints them.
-func parseHeaders(lines []string) (http.Header, error) {
-	header := http.Header{}
-	for i, line := range lines {
-		name, value, found := strings.Cut(strings.TrimLeft(line, "<> \t"), ":")
-		if !found {
-			return nil, fmt.Errorf(`header %d is not "Name: value"`, i+1)
-		}
-		header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
-	}
-	return header, nil
-}

@@ -103,7 +103,8 @@ func demoCommand() *cobra.Command {
 		if err := d.startCaddy(ctx); err != nil {
 			return err
 		}
-		if err = d.introduce(out); err == nil {
+		err = d.introduce(out)
+		if err == nil {
 			d.sendTraffic(ctx, secret)
 		}
 		return errors.Join(err, caddy.Stop())
@@ -127,7 +128,9 @@ func (d *demo) startCaddy(ctx context.Context) error {
 		_ = listener.Close() // its port is Caddy's now
 	}
 	host := listeners[0].Addr().String()
-	d.Gateway, d.Inspector, d.Admin = "http://"+host+simulate.Path, "http://"+host+"/inspector/", listeners[1].Addr().String()
+	d.Gateway = "http://" + host + simulate.Path
+	d.Inspector = "http://" + host + "/inspector/"
+	d.Admin = listeners[1].Addr().String()
 
 	hash, err := bcrypt.GenerateFromPassword([]byte(d.Password), bcrypt.MinCost)
 	if err != nil {
@@ -177,9 +180,11 @@ Ctrl-C stops it and removes %[8]s.
 func (d *demo) sendTraffic(ctx context.Context, secret signature.Secret) {
 	address, _ := delivery.ParseAddress(d.Gateway) // it was made above
 	_, stolen := signature.Generate()
-	forger, maker := newTarget(address, []signature.Secret{stolen}, 1, simulate.Timeout), simulate.Maker{Random: freshRandom()}
+	client := delivery.NewClient(address, 4, false)
+	forger := newTarget(client, []signature.Secret{stolen}, simulate.Timeout)
+	maker := simulate.Maker{Random: freshRandom()}
 	sender := &simulate.Sender{
-		Target: newTarget(address, []signature.Secret{secret}, 4, simulate.Timeout),
+		Target: newTarget(client, []signature.Secret{secret}, simulate.Timeout),
 		Speed:  60, Duplicates: 0.15, Disorder: 0.1, Random: maker.Random, Report: func(simulate.Try) {},
 	}
 	defer sender.Wait()
@@ -187,7 +192,8 @@ func (d *demo) sendTraffic(ctx context.Context, secret signature.Secret) {
 	// One of each lifecycle goes at once, so that there is something to see.
 	for i := 0; i < len(names) || sleep.For(ctx, 4*time.Second); i++ {
 		events := maker.Envelope(simulate.Lifecycles[names[i%len(names)]], time.Now())
-		if sender.Send(ctx, events); i%4 == 0 {
+		sender.Send(ctx, events)
+		if i%4 == 0 {
 			simulate.Send(ctx, forger, events[0])
 		}
 	}
@@ -198,7 +204,7 @@ func sampleApp(secret signature.Secret) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // a body cut short does not verify
 		switch {
-		case !judge(sender.Standard, []signature.Secret{secret}, r.Header, body, signature.DefaultTolerance, false).Verified:
+		case !judge(sender.Standard, []signature.Secret{secret}, r.Header, [][]byte{body}, signature.DefaultTolerance, false).Verified:
 			http.Error(w, "bad signature", http.StatusBadRequest)
 		case r.Header.Get(delivery.HeaderReplay) != "":
 			w.WriteHeader(http.StatusNoContent)

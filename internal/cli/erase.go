@@ -20,7 +20,7 @@ import (
 
 func eraseCommand() *cobra.Command {
 	var conn connection
-	sel := selector{lists: []string{"envelope", "external_id"}}
+	sel := selector{lists: []string{"envelope", "external_id"}, destroys: true}
 	cmd := &cobra.Command{
 		Use: "erase [ID...]", Short: "Destroys what is stored about an envelope, a customer or a signer",
 		Long: `Destroys the payloads, saved responses and external id of the selected events and

@@ -95,7 +95,8 @@ func copyLines(out *output, lines api.Lines, seen func([]byte)) (copied int, err
 		if err != nil {
 			return copied, err
 		}
-		if copied++; seen != nil {
+		copied++
+		if seen != nil {
 			seen(line)
 		}
 		if _, err := out.Write(append(line, '\n')); err != nil { // over the line's own break
@@ -120,7 +121,8 @@ func printEvents(out *output, lines api.Lines, selection search.Selection, live 
 		if err != nil {
 			return listed, err
 		}
-		if listed++; listed == 1 {
+		listed++
+		if listed == 1 {
 			events.row(heading...)
 		}
 		cells := []string{localTime(e.ReceivedAt), e.ID, e.Type, statesOf(e), e.EnvelopeID, e.Endpoint, e.ExternalID}
@@ -170,7 +172,8 @@ func printStories(out *output, lines api.Lines) (listed int, err error) {
 		if err != nil {
 			return listed, err
 		}
-		if listed++; stories[e.EnvelopeID] == nil {
+		listed++
+		if stories[e.EnvelopeID] == nil {
 			envelopes = append(envelopes, e.EnvelopeID)
 		}
 		stories[e.EnvelopeID] = append(stories[e.EnvelopeID], e)

@@ -41,7 +41,8 @@ An export holds what signers typed, unencrypted, unless --redact is given.`,
 				payloads[gjson.GetBytes(line, "payload").Str]++
 				bar.add(1)
 			})
-			if bar.finish(); err != nil {
+			bar.finish()
+			if err != nil {
 				return fmt.Errorf("the export is incomplete: %w", err)
 			}
 			out.hint("Exported %s.", human.Count(exported, "event"))

@@ -46,9 +46,10 @@ func (v *singleValue) Set(text string) error {
 	return v.Value.Set(text)
 }
 
-// watchRepeats makes a [singleValue] of each flag under cmd that does not collect its values.
-func watchRepeats(cmd *cobra.Command) {
+// wrapFlags has each flag under cmd read its value as it is typed, and makes a [singleValue] of each that does not collect its values.
+func wrapFlags(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		readAsTyped(flag)
 		switch flag.Value.(type) {
 		case pflag.SliceValue, selectorFlag:
 		default:
@@ -59,7 +60,7 @@ func watchRepeats(cmd *cobra.Command) {
 		}
 	})
 	for _, sub := range cmd.Commands() {
-		watchRepeats(sub)
+		wrapFlags(sub)
 	}
 }
 

@@ -10,7 +10,11 @@ import (
 // openInput opens a file, or stdin for "-", so that Ctrl-C ends a read that waits.
 func openInput(ctx context.Context, name string) (io.ReadCloser, error) {
 	if name != "-" {
-		return os.Open(name)
+		path, err := expandPath(name)
+		if err != nil {
+			return nil, err
+		}
+		return os.Open(path)
 	}
 	reader, writer := io.Pipe()
 	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })

@@ -29,7 +29,8 @@ func (c *connection) withStore(use func(*api.Client) error) error {
 	}
 	config := gateway.NewConfig(slog.New(slog.DiscardHandler))
 	config.Unwatched = true
-	if config.Keys, err = readKeys(c.keyFile); err != nil {
+	config.Keys, err = readKeys(c.keyFile)
+	if err != nil {
 		return err
 	}
 	g := gateway.New(location, config.Log)
@@ -94,7 +95,8 @@ func readKeys(path string) (seal.Keys, error) {
 	}
 	var texts []string
 	for _, line := range lines {
-		if line = signature.Trim(line); line != "" && !strings.HasPrefix(line, "#") {
+		line = signature.Trim(line)
+		if line != "" && !strings.HasPrefix(line, "#") {
 			texts = append(texts, line)
 		}
 	}

@@ -17,9 +17,13 @@ import (
 
 func pauseCommand(pause bool) *cobra.Command {
 	var conn connection
-	verb, short, report := "resume", "Lets a paused destination's backlog drain", "Resumed %s/%s."
+	verb := "resume"
+	short := "Lets a paused destination's backlog drain"
+	report := "Resumed %s/%s."
 	if pause {
-		verb, short, report = "pause", "Holds a destination's deliveries, across restarts", "Paused %s/%s. Its events are still accepted, and wait."
+		verb = "pause"
+		short = "Stops a destination's deliveries, across restarts"
+		report = "Paused %s/%s. Its events are still accepted, and wait."
 	}
 	cmd := &cobra.Command{
 		Use: verb + " NAME | --all", Args: cobra.MaximumNArgs(1), Short: short,
@@ -48,7 +52,7 @@ func pauseCommand(pause bool) *cobra.Command {
 			err = cmp.Or(err, out.either(reply, report, reply.Endpoint, reply.Destination))
 		}
 		if pause && slices.ContainsFunc(changed, func(p api.Paused) bool { return p.Destination == dedup.Site }) {
-			out.hint("Where an endpoint is pass-through, only its replays are held. Deliveries from the sender still go to the app.")
+			out.hint("Where an endpoint is pass-through, only its replays wait. Deliveries from the sender still go to the app.")
 		}
 		return err
 	})
@@ -77,10 +81,8 @@ func setPaused(ctx context.Context, conn *connection, verb, endpoint string, nam
 }
 
 func discardCommand() *cobra.Command {
-	var (
-		conn connection
-		sel  selector
-	)
+	var conn connection
+	sel := selector{destroys: true}
 	cmd := &cobra.Command{
 		Use: "discard [ID...]", Short: "Gives up on pending and failed deliveries",
 		Long:    "Gives up on the selected events' pending and failed deliveries. The events stay stored\nuntil retention ends, and can be replayed until then.",

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +15,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 	"github.com/bonafide-webhooks/caddy-bonafide/replay"
@@ -73,7 +73,7 @@ path that each event arrived at.`,
 	flags.BoolVar(&r.dryRun, "dry-run", false, "list what would be sent, and send nothing")
 	flags.StringVar(&r.file, "file", "", "read events from an `export`, or - for stdin; needs no running Caddy")
 	flags.BoolVarP(&r.follow, "follow", "f", false, "go on with new events; with no selection, send only those")
-	flags.StringVar(&r.rate, "rate", "", "send at most `n/duration`, such as 50/1s")
+	flags.StringVar(&r.rate, "rate", "", "send at most `n/duration`, such as 50/s or 300/min")
 	flags.IntVar(&r.concurrency, "concurrency", 1, "requests at once; above 1, order is not kept")
 	flags.DurationVar(&r.timeout, "timeout", delivery.DefaultTimeout, "how long the app may take")
 	flags.BoolVar(&r.freshIDs, "fresh-ids", false, "give each event a new id, for an app that deduplicates")
@@ -138,7 +138,8 @@ func (r *replayer) cancelReplay(ctx context.Context, out *output, flags *pflag.F
 
 func (r *replayer) inPlace(ctx context.Context, selection search.Selection, tally *tally) error {
 	form := r.sel.form(selection)
-	if form.Set("dry_run", strconv.FormatBool(r.dryRun)); r.noWait {
+	form.Set("dry_run", strconv.FormatBool(r.dryRun))
+	if r.noWait {
 		form.Set("wait", "0s")
 	}
 	return r.conn.withSearch(tally.out, func(client *api.Client) error {
@@ -181,10 +182,11 @@ func (r *replayer) toURL(ctx context.Context, out *output, selection search.Sele
 		r.showProgress(ctx, client, selection, tally)
 		form := r.redact.recordsForm(selection)
 		source := api.Decode[export.Record](eventLines(ctx, out, client, form, r.follow, r.sel.none(selection)))
-		if err := run.Send(ctx, r.disturb(out, source)); !r.follow || ctx.Err() == nil {
-			return errors.Join(err, ctx.Err())
+		err := run.Send(ctx, r.disturb(out, source))
+		if r.follow && ctx.Err() != nil {
+			return nil // Ctrl-C is how following ends
 		}
-		return nil // Ctrl-C is how following ends
+		return errors.Join(err, ctx.Err())
 	})
 }
 
@@ -204,10 +206,11 @@ func (r *replayer) newRun(out *output, tally *tally) (run replay.Run, err error)
 		return run, errors.New("--concurrency must be 1 to 1000, --timeout above zero, and --duplicate 0 to 1")
 	}
 	run = replay.Run{Concurrency: r.concurrency, DryRun: r.dryRun, Report: tally.add}
-	if r.rate != "" && !strings.Contains(r.rate, "/") {
-		r.rate += "/1s"
+	if _, err := human.ParseCount(r.rate); err == nil {
+		r.rate += "/s"
 	}
-	if run.Rate, err = delivery.ParseRate(r.rate); err != nil {
+	run.Rate, err = delivery.ParseRate(r.rate)
+	if err != nil {
 		return run, fmt.Errorf("--rate: %w", err)
 	}
 	if r.follow {
@@ -230,7 +233,8 @@ func (r *replayer) disturb(out *output, source export.Source) export.Source {
 		return source
 	}
 	random := r.seed.random(out)
-	if source = replay.Duplicate(source, r.duplicate, random); r.shuffle {
+	source = replay.Duplicate(source, r.duplicate, random)
+	if r.shuffle {
 		source = replay.Shuffle(source, random)
 	}
 	return source

@@ -22,6 +22,8 @@ type selector struct {
 	all    bool
 	// lists are parameters that this command alone takes several of. Its selection has the first of each.
 	lists []string
+	// destroys is true for a command that cannot afford to take months for minutes.
+	destroys bool
 }
 
 // selectorFlag collects one flag's values under its parameter's name.
@@ -66,16 +68,12 @@ func (s *selector) addFlags(cmd *cobra.Command) {
 	add("envelope", "id", "select events of this envelope")
 	add("external-id", "id", "select events whose envelope has this externalId")
 	add("signed-by", "fingerprint", "select events that verified under this secret and no other")
-	add("since", "time", "select events received since 2h, 7d, a date or an RFC 3339 time")
+	add("since", "time", "select events received since 2h, 7d, yesterday, 2027-01-31 or '2027-01-31 12:00'")
 	add("until", "time", "select events received before that time, or by the end of that date")
 	add("limit", "n", "select only the newest n")
 	cmd.Flags().BoolVar(&s.all, "all", false, "select every event")
 
-	states := make([]string, len(dedup.States))
-	for i, state := range dedup.States {
-		states[i] = string(state)
-	}
-	complete(cmd, "state", states...)
+	complete(cmd, "state", search.StateNames()...)
 	complete(cmd, "status", "2xx", "4xx", "5xx", string(dedup.NoAnswer))
 	complete(cmd, "mode", string(event.Live), string(event.Test))
 	complete(cmd, "type", event.Types...)
@@ -84,6 +82,9 @@ func (s *selector) addFlags(cmd *cobra.Command) {
 func (s *selector) parse(ids []string) (search.Selection, error) {
 	if s.all && len(ids) > 0 {
 		return search.Selection{}, errors.New("--all has no effect with ids; leave out one of them")
+	}
+	if err := search.CheckAge(s.values); err != nil && s.destroys {
+		return search.Selection{}, err
 	}
 	values := maps.Clone(s.values)
 	values["id"] = ids

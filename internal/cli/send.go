@@ -61,7 +61,8 @@ func sendCommand() *cobra.Command {
 			return err
 		}
 		try := simulate.Try{Event: e, Answer: simulate.Send(ctx, target, e), Number: 1}
-		if printTry(out, try); !try.Answer.Delivered() {
+		printTry(out, try)
+		if !try.Answer.Delivered() {
 			return fmt.Errorf("the event was not taken: %s", describe(try.Answer))
 		}
 		return nil
@@ -96,7 +97,9 @@ func composeEvent(ctx context.Context, from sender.Sender, types []string, bodyF
 		return e, err
 	}
 	facts := from.Fields.Read(e.Header, e.Body)
-	e.Type, e.Envelope = facts.Type, facts.Envelope
+	e.Type = facts.Type
+	e.Envelope = facts.Envelope
+	e.Announce(from)
 	if from.Scheme.IsStandard() {
 		e.ID = cmp.Or(id, gjson.GetBytes(event.Plain(e.Body), "id").Str, e.ID)
 	} else if from.IDPath != "" {

@@ -42,7 +42,8 @@ func showCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				record, endpoints = r, append(endpoints, r.Endpoint)
+				record = r
+				endpoints = append(endpoints, r.Endpoint)
 			}
 			return nil
 		})

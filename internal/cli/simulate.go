@@ -44,6 +44,7 @@ The lifecycles, all by default, are: ` + strings.Join(simulate.LifecycleNames, "
 	forgeries := flags.Bool("forgeries", true, "end with a forged and a stale request; =false is for an app that does not verify")
 	flags.BoolVar(&maker.Live, "live", false, "set testMode to false")
 	return command(cmd, func(ctx context.Context, out *output, names []string) (err error) {
+		names = human.List(human.Keyword(strings.Join(names, ",")))
 		if least := max(1, len(names)); flags.Changed("envelopes") && *envelopes < least {
 			return fmt.Errorf("--envelopes must be at least %d, so that every lifecycle named is sent", least)
 		}
@@ -51,7 +52,7 @@ The lifecycles, all by default, are: ` + strings.Join(simulate.LifecycleNames, "
 			names = simulate.LifecycleNames
 		}
 		if i := slices.IndexFunc(names, func(name string) bool { return simulate.Lifecycles[name] == nil }); i >= 0 {
-			return fmt.Errorf("%q is not a lifecycle; they are %s", names[i], strings.Join(simulate.LifecycleNames, ", "))
+			return errors.New(human.Unknown("lifecycle", names[i], simulate.LifecycleNames))
 		}
 		if shares := []float64{*doubled, sender.Duplicates, sender.Disorder}; slices.Min(shares) < 0 || slices.Max(shares) > 1 || sender.Speed <= 0 {
 			return errors.New("shares must be 0 to 1, and --speed above zero")
@@ -59,7 +60,8 @@ The lifecycles, all by default, are: ` + strings.Join(simulate.LifecycleNames, "
 		if *envelopes == 0 {
 			*envelopes = len(names)
 		}
-		if sender.Target, err = app.target(16, simulate.Timeout); err != nil {
+		sender.Target, err = app.target(16, simulate.Timeout)
+		if err != nil {
 			return err
 		}
 		maker.Random = seed.random(out)
@@ -68,7 +70,8 @@ The lifecycles, all by default, are: ` + strings.Join(simulate.LifecycleNames, "
 
 		var taken, lost int
 		sender.Report = func(try simulate.Try) {
-			if printTry(out, try); try.Duplicate {
+			printTry(out, try)
+			if try.Duplicate {
 				return
 			}
 			if try.Answer.Delivered() {
@@ -81,7 +84,8 @@ The lifecycles, all by default, are: ` + strings.Join(simulate.LifecycleNames, "
 			sender.Send(ctx, maker.Envelope(simulate.Lifecycles[names[i%len(names)]], time.Now()))
 		}
 		sender.Wait()
-		if out.hint("%s of %s taken.", human.Count(taken, "event"), human.Count(*envelopes, "envelope")); lost > 0 {
+		out.hint("%s of %s taken.", human.Count(taken, "event"), human.Count(*envelopes, "envelope"))
+		if lost > 0 {
 			return fmt.Errorf("%s never got a 2xx, and Bona Fide would have given up", human.Count(lost, "event"))
 		}
 		if *forgeries && ctx.Err() == nil {

@@ -27,7 +27,8 @@ func (o *output) table(indent string, heading ...string) *table {
 
 func (t *table) row(cells ...string) {
 	for i := range cells {
-		if cells[i] = human.Printable(cells[i]); cells[i] == "" {
+		cells[i] = human.Printable(cells[i])
+		if cells[i] == "" {
 			cells[i] = "-"
 		}
 		if i == len(t.widths) {
@@ -35,7 +36,8 @@ func (t *table) row(cells ...string) {
 		}
 		t.widths[i] = max(t.widths[i], min(uniseg.StringWidth(cells[i]), 60))
 	}
-	if t.rows = append(t.rows, cells); len(t.rows) >= 1000 {
+	t.rows = append(t.rows, cells)
+	if len(t.rows) >= 1000 {
 		t.print()
 	}
 }

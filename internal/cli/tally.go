@@ -24,7 +24,8 @@ type tally struct {
 
 func (t *tally) add(result replay.Result) {
 	t.outcomes[result.Outcome]++
-	if t.total++; t.total == 1 {
+	t.total++
+	if t.total == 1 {
 		t.rows.widths = []int{9, 0, 18}
 	}
 	if t.action != result.Action && !t.out.json {

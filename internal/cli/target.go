@@ -4,15 +4,14 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/capture"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
@@ -27,7 +26,8 @@ func addSecretFileFlag(cmd *cobra.Command, into *string) {
 func ownSecrets(file string, format signature.Format) ([]signature.Secret, error) {
 	if file != "" {
 		secrets, err := signature.ReadFile(file, format)
-		if secrets = signature.InForce(secrets, time.Now()); err == nil && len(secrets) == 0 {
+		secrets = signature.InForce(secrets, time.Now())
+		if err == nil && len(secrets) == 0 {
 			err = fmt.Errorf("secret file %s has no secret in force", file)
 		}
 		return secrets, err
@@ -78,13 +78,12 @@ func (r *recipient) target(connections int, timeout time.Duration) (*delivery.Ta
 		return nil, err
 	}
 	client := delivery.NewClient(address, connections, false)
+	client.SetHeader(header)
 	if err := r.trust(client, address); err != nil {
 		return nil, err
 	}
 	secrets, err := ownSecrets(r.secretFile, r.format)
-	target := newTarget(address, secrets, connections, timeout)
-	target.Sender = headerSender{Sender: client, header: header}
-	return target, err
+	return newTarget(client, secrets, timeout), err
 }
 
 func (r *recipient) trust(client *delivery.Client, address delivery.Address) error {
@@ -106,36 +105,26 @@ func (r *recipient) trust(client *delivery.Client, address delivery.Address) err
 	return nil
 }
 
-// framingHeaders are those that a request would not carry as given.
-var framingHeaders = []string{"Host", "Content-Length", "Transfer-Encoding", "Trailer"}
-
+// header takes what a destination's header option does.
 func (r *recipient) header(address delivery.Address) (http.Header, error) {
-	header, err := parseHeaders(r.headers)
+	given, err := capture.HeaderLines(r.headers)
 	if err != nil {
 		return nil, err
 	}
-	for name := range header {
-		if slices.Contains(framingHeaders, name) || signature.IsHeader(name) || (name == "Authorization" && address.URL.User != nil) {
-			return nil, fmt.Errorf("the %s header comes from --to or from the event; leave it out", name)
+	if given.Get("Authorization") != "" && address.URL.User != nil {
+		return nil, errors.New("the Authorization header comes from the password in --to; leave out one of them")
+	}
+	header := http.Header{}
+	for name, values := range given {
+		for _, value := range values {
+			if err := delivery.AddHeader(header, name, value); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return header, nil
 }
 
-// headerSender puts the user's headers on each request.
-type headerSender struct {
-	delivery.Sender
-	header http.Header
-}
-
-func (s headerSender) Send(r *http.Request, p *delivery.Parcel) delivery.Answer {
-	maps.Copy(r.Header, s.header)
-	return s.Sender.Send(r, p)
-}
-
-func newTarget(address delivery.Address, secrets []signature.Secret, connections int, timeout time.Duration) *delivery.Target {
-	return &delivery.Target{
-		Sender: delivery.NewClient(address, connections, false), Timeout: timeout,
-		Secrets: func(time.Time) []signature.Secret { return secrets },
-	}
+func newTarget(client *delivery.Client, secrets []signature.Secret, timeout time.Duration) *delivery.Target {
+	return &delivery.Target{Sender: client, Timeout: timeout, Secrets: func(time.Time) []signature.Secret { return secrets }}
 }

@@ -2,13 +2,12 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/capture"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
@@ -26,26 +25,29 @@ type verdict struct {
 	ID       string   `json:"id,omitempty"`
 	SignedBy []string `json:"signed_by,omitempty"`
 	Reason   string   `json:"reason,omitempty"`
+
+	// trimmed is true if only the signature shows that the end of the file was not sent.
+	trimmed bool
 }
 
 func verifyCommand() *cobra.Command {
 	var (
-		capture    captured
+		request    captured
 		secretFile string
 	)
 	cmd := &cobra.Command{
 		Use: "verify [FILE]", Args: cobra.MaximumNArgs(1), Short: "Says whether a captured request verifies, and if not why",
 		Long: `Says whether a captured request verifies under ` + secretVariable + ` or
 --secret-file, and if not why. FILE, or stdin, is the whole request: its headers,
-an empty line and its body. Or give the headers and the body apart.`,
+an empty line and its body. Or give the body apart, as the output of curl -v needs.`,
 		Example: examples("verify request.txt --ignore-timestamp", "verify --headers headers.txt --body body.json",
 			"verify -H 'webhook-id: evt_1' -H 'webhook-timestamp: 1798873200' -H 'webhook-signature: v1,…' --body body.json"),
 	}
 	addSecretFileFlag(cmd, &secretFile)
 	flags := cmd.Flags()
-	flags.StringVar(&capture.headersFile, "headers", "", "`file` of headers, one a line")
-	flags.StringArrayVarP(&capture.headers, "header", "H", nil, "one `\"Name: value\"` header; repeatable")
-	flags.StringVar(&capture.bodyFile, "body", "", "`file` of the body's exact bytes, or - for stdin")
+	flags.StringVar(&request.headersFile, "headers", "", "`file` of headers, one a line")
+	flags.StringArrayVarP(&request.headers, "header", "H", nil, "one `\"Name: value\"` header; repeatable")
+	flags.StringVar(&request.bodyFile, "body", "", "`file` of the body's exact bytes, or - for stdin")
 	endpointID := flags.String("endpoint-id", "", "the endpoint `id` that v2a signatures cover")
 	senderName := flags.String("sender", "", "the sender's `name` (default as the headers show; polar must be named)")
 	tolerance := flags.Duration("tolerance", signature.DefaultTolerance, "how far the timestamp may be from now")
@@ -56,7 +58,7 @@ an empty line and its body. Or give the headers and the body apart.`,
 		if err != nil {
 			return err
 		}
-		header, body, err := capture.read(ctx, args)
+		header, saved, err := request.read(ctx, args)
 		if err != nil {
 			return err
 		}
@@ -72,7 +74,10 @@ an empty line and its body. Or give the headers and the body apart.`,
 		if *endpointID != "" && !slices.ContainsFunc(secrets, isPublicKey) {
 			return errors.New("--endpoint-id has no effect without a whpk_ key; leave it out")
 		}
-		v := judge(from, secrets, header, body, *tolerance, *anyTime)
+		v := judge(from, secrets, header, capture.Bodies(header, saved), *tolerance, *anyTime)
+		if v.trimmed {
+			out.hint("The line break at the end of the file is not part of the signed body.")
+		}
 		if v.Verified {
 			return out.either(v, "Verified: %s is signed by secret %s.", v.ID, strings.Join(v.SignedBy, " and "))
 		}
@@ -80,20 +85,29 @@ an empty line and its body. Or give the headers and the body apart.`,
 	})
 }
 
-func judge(from sender.Sender, secrets []signature.Secret, header http.Header, body []byte, tolerance time.Duration, anyTime bool) verdict {
+func judge(from sender.Sender, secrets []signature.Secret, header http.Header, bodies [][]byte, tolerance time.Duration, anyTime bool) verdict {
 	stamp, err := signature.ReadStamp(from.Scheme, header)
 	if err != nil {
 		return verdict{Reason: err.Error()}
 	}
-	match, err := signature.Verify(secrets, stamp, body)
-	if err != nil {
-		return verdict{ID: stamp.ID, Reason: diagnose(secrets, stamp, body, err)}
+	var mismatch error
+	for i, body := range bodies {
+		match, err := signature.Verify(secrets, stamp, body)
+		if err != nil {
+			mismatch = cmp.Or(mismatch, err)
+			continue
+		}
+		v := verdict{Verified: true, ID: from.ID(stamp, body), SignedBy: match.Fingerprints, trimmed: i > 0}
+		if err := stamp.CheckTime(time.Now(), tolerance); err != nil && !anyTime {
+			v.Verified = false
+			v.Reason = fmt.Sprintf("the signature is right, but %v (for an old capture, add --ignore-timestamp)", err)
+		}
+		return v
 	}
-	v := verdict{Verified: true, ID: from.ID(stamp, body), SignedBy: match.Fingerprints}
-	if err := stamp.CheckTime(time.Now(), tolerance); err != nil && !anyTime {
-		v.Verified, v.Reason = false, fmt.Sprintf("the signature is right, but %v (for an old capture, add --ignore-timestamp)", err)
+	if length, given := capture.ContentLength(header); given && length != len(bodies[0]) {
+		mismatch = fmt.Errorf("the body has %d bytes and Content-Length says %d, so it is not as it was sent; %w", len(bodies[0]), length, mismatch)
 	}
-	return v
+	return verdict{ID: stamp.ID, Reason: diagnose(secrets, stamp, bodies[0], mismatch)}
 }
 
 // diagnose undoes the usual accidents to a body, and names the one that explains the mismatch.
@@ -125,36 +139,40 @@ type captured struct {
 	headers               []string
 }
 
-var (
-	emptyLine   = regexp.MustCompile(`\r?\n[ \t]*\r?\n`)
-	requestLine = regexp.MustCompile(`^[<> ]*([A-Z]+ \S+ HTTP/|$)`)
-)
-
-func (c captured) read(ctx context.Context, args []string) (_ http.Header, body []byte, err error) {
-	var head []byte
-	if apart := c.headersFile != "" || c.bodyFile != "" || len(c.headers) > 0; !apart {
+// read returns the headers, and the body as it was saved.
+func (c captured) read(ctx context.Context, args []string) (header http.Header, body []byte, err error) {
+	switch {
+	case c.bodyFile == "" && c.headersFile == "" && len(c.headers) == 0:
 		whole, err := readInput(ctx, append(args, "-")[0], dedup.MaxBodyBytes)
 		if err != nil {
 			return nil, nil, err
 		}
-		whole = bytes.TrimLeft(whole, " \t\r\n")
-		gap := emptyLine.FindIndex(whole)
-		if gap == nil {
-			return nil, nil, errors.New("the request has no empty line between its headers and its body; or use --headers and --body")
-		}
-		head, body = whole[:gap[0]], whole[gap[1]:]
-	} else if len(args) > 0 || c.bodyFile == "" {
+		return capture.Split(whole)
+	case c.bodyFile == "" || (len(args) > 0 && c.headersFile != ""):
 		return nil, nil, errors.New("give either a whole request, or --body with --headers or -H")
-	} else if body, err = readInput(ctx, c.bodyFile, dedup.MaxBodyBytes); err == nil && c.headersFile != "" {
-		head, err = readInput(ctx, c.headersFile, 1<<20)
+	case len(args) > 0:
+		c.headersFile = args[0]
 	}
-	if err == nil {
-		head, err = io.ReadAll(human.Text(bytes.NewReader(head)))
-	}
+	header, err = c.readHeaders(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	lines := slices.DeleteFunc(strings.Split(string(head), "\n"), func(line string) bool { return requestLine.MatchString(strings.TrimSpace(line)) })
-	header, err := parseHeaders(append(lines, c.headers...))
+	body, err = readInput(ctx, c.bodyFile, dedup.MaxBodyBytes)
 	return header, body, err
+}
+
+func (c captured) readHeaders(ctx context.Context) (http.Header, error) {
+	header, err := capture.HeaderLines(c.headers)
+	if err != nil || c.headersFile == "" {
+		return header, err
+	}
+	file, err := readInput(ctx, c.headersFile, 1<<20)
+	if err != nil {
+		return nil, err
+	}
+	inFile, err := capture.Headers(file)
+	for name, values := range inFile {
+		header[name] = append(values, header[name]...)
+	}
+	return header, err
 }

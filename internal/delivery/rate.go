@@ -1,9 +1,10 @@
 package delivery
 
 import (
+	"cmp"
 	"errors"
-	"strconv"
-	"strings"
+	"fmt"
+	"regexp"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -17,19 +18,27 @@ type Rate struct {
 	Per    time.Duration
 }
 
-// ParseRate reads "100/1s", "100/s" or "5000/1h". Empty is no limit.
+// rateParts are a count, a period's number if it has one, and the rest of the period.
+var rateParts = regexp.MustCompile(`^([\d,]+) *(?:/| (?i:per) ) *([\d.]*)(.+)$`)
+
+var errNotRate = errors.New("that is not a rate; write a whole number of events and a period, such as 50/s or 300/min")
+
+// ParseRate reads "100/1s", "300/min" or "5,000 per hour". Empty is no limit.
 func ParseRate(text string) (Rate, error) {
 	if text == "" {
 		return Rate{}, nil
 	}
-	count, period, _ := strings.Cut(text, "/")
-	if period != "" && !strings.ContainsAny(period[:1], "0123456789.") {
-		period = "1" + period
+	parts := rateParts.FindStringSubmatch(human.Pasted(text))
+	if parts == nil {
+		return Rate{}, errNotRate
 	}
-	events, err := strconv.Atoi(count)
-	per, periodErr := human.ParseDuration(period)
-	if err != nil || periodErr != nil || events <= 0 || per <= 0 {
-		return Rate{}, errors.New("that is not a rate; write events/duration, such as 50/1s")
+	per, err := human.ParseDuration(cmp.Or(parts[2], "1") + parts[3])
+	if err != nil {
+		return Rate{}, fmt.Errorf("that is not a rate: its period %w", err)
+	}
+	events, err := human.ParseCount(parts[1])
+	if err != nil || per <= 0 {
+		return Rate{}, errNotRate
 	}
 	return Rate{Events: events, Per: per}, nil
 }

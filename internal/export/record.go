@@ -3,16 +3,12 @@
 package export
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
-	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -23,7 +19,6 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
@@ -69,8 +64,13 @@ func (r *Request) Body() []byte {
 }
 
 func (r *Request) setBody(body []byte) {
-	if r.Text, r.Binary, r.SHA256 = "", body, checksum(body); utf8.Valid(body) {
-		r.Text, r.Binary = string(body), nil
+	r.SHA256 = checksum(body)
+	r.Text = ""
+	r.Binary = nil
+	if utf8.Valid(body) {
+		r.Text = string(body)
+	} else {
+		r.Binary = body
 	}
 }
 
@@ -139,43 +139,4 @@ func ParseRecord(line []byte) (*Record, error) {
 	}
 	_, err = r.Request.scheme()
 	return r, cmp.Or(err, signature.CheckID(r.ID))
-}
-
-// Source yields records, oldest first. An error of type [*LineError] is of one
-// record, and more may follow; any other is the last thing yielded.
-type Source = iter.Seq2[*Record, error]
-
-// LineError is a damaged line of an export.
-type LineError struct {
-	Line int
-	Err  error
-}
-
-func (e *LineError) Error() string { return fmt.Sprintf("line %d is damaged: %v", e.Line, e.Err) }
-
-// Read returns the records of an export. It goes on past a damaged line.
-func Read(from io.Reader) Source {
-	return func(yield func(*Record, error) bool) {
-		lines := bufio.NewScanner(human.Text(from))
-		lines.Buffer(make([]byte, 64<<10), MaxLineBytes)
-		number := 0
-		for lines.Scan() {
-			number++
-			// A BOM past the start is that of a file joined to this one.
-			line := bytes.Trim(lines.Bytes(), "\ufeff \t\r")
-			if len(line) == 0 {
-				continue
-			}
-			r, err := ParseRecord(line)
-			if err != nil {
-				r, err = nil, &LineError{Line: number, Err: err}
-			}
-			if !yield(r, err) {
-				return
-			}
-		}
-		if err := lines.Err(); err != nil {
-			yield(nil, fmt.Errorf("reading line %d: %w", number+1, err))
-		}
-	}
 }

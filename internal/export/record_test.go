@@ -76,7 +76,8 @@ func TestRedact(t *testing.T) {
 		t.Errorf("got %+v %+v", r, r.Request)
 	}
 	broken := record("evt_2", []byte(`{"data":"x`))
-	if broken.Redact(); len(broken.Request.Body()) != 0 {
+	broken.Redact()
+	if len(broken.Request.Body()) != 0 {
 		t.Errorf("a body that is not JSON was kept: %s", broken.Request.Body())
 	}
 }

@@ -13,10 +13,12 @@ import (
 // Redact takes out of a record what could identify a person. Its body keeps its
 // shape and is no longer gzipped, or is emptied if it is not JSON. The fields at keep stay as they are.
 func (r *Record) Redact(keep ...KeptPath) {
-	r.Redacted, r.ExternalID = true, ""
+	r.Redacted = true
+	r.ExternalID = ""
 	for _, d := range r.Deliveries {
 		for i := range d.Attempts {
-			d.Attempts[i].Response, d.Attempts[i].Location = "", ""
+			d.Attempts[i].Response = ""
+			d.Attempts[i].Location = ""
 		}
 	}
 	if r.Request == nil {
@@ -28,7 +30,8 @@ func (r *Record) Redact(keep ...KeptPath) {
 		decoder.UseNumber()
 		redacted = appendRedacted(nil, decoder, slices.Concat(alwaysKept, keep))
 	}
-	r.Request.Query, r.Size = "", len(redacted)
+	r.Request.Query = ""
+	r.Size = len(redacted)
 	r.Request.Headers.Del("Content-Encoding")
 	maps.DeleteFunc(r.Request.Headers, func(name string, _ []string) bool { return !sender.KeptByDefault(name) })
 	r.Request.setBody(redacted)

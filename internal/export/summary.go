@@ -124,7 +124,8 @@ func Summarize(ledger *dedup.Ledger, e *dedup.Event) (Summary, error) {
 			if response, err := ledger.Response(e, a); errors.Is(err, dedup.ErrDamaged) {
 				attempt.Response = "(damaged)"
 			} else if response != nil {
-				attempt.Location, attempt.Response = response.Location, strings.ToValidUTF8(string(response.Body), "\ufffd")
+				attempt.Location = response.Location
+				attempt.Response = strings.ToValidUTF8(string(response.Body), "\ufffd")
 			}
 			described.Attempts[j] = attempt
 		}

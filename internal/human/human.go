@@ -1,58 +1,19 @@
 // Package human reads and writes values as people type and read them.
+//
+// A parser's error reads on from the name of what was parsed, and never quotes
+// the text, which may be a secret in the wrong place.
 package human
 
 import (
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
 	unicodetext "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
-
-const day = 24 * time.Hour
-
-// ParseDuration is [time.ParseDuration] with days: "7d", "1.5d", "1d12h".
-func ParseDuration(text string) (time.Duration, error) {
-	count, rest, hasDays := strings.Cut(text, "d")
-	if !hasDays {
-		return time.ParseDuration(text)
-	}
-	days, err := strconv.ParseFloat(count, 64)
-	if err != nil || !(days >= 0 && days <= 36500) {
-		return 0, fmt.Errorf("invalid duration %q", text)
-	}
-	var more time.Duration
-	if rest != "" {
-		more, err = time.ParseDuration(rest)
-	}
-	return time.Duration(days*float64(day)) + more, err
-}
-
-// Duration rounds d to its two largest units: "340ms", "12s", "5m 3s", "2d 4h".
-func Duration(d time.Duration) string {
-	pair := func(big, small time.Duration, bigName, smallName string) string {
-		return strings.TrimSuffix(fmt.Sprintf("%d%s %d%s", d/big, bigName, d%big/small, smallName), " 0"+smallName)
-	}
-	switch {
-	case d < time.Millisecond:
-		return "<1ms"
-	case d < time.Second:
-		return d.Round(time.Millisecond).String()
-	case d < time.Minute:
-		return d.Truncate(time.Second).String()
-	case d < time.Hour:
-		return pair(time.Minute, time.Second, "m", "s")
-	case d < day:
-		return pair(time.Hour, time.Minute, "h", "m")
-	default:
-		return pair(day, time.Hour, "d", "h")
-	}
-}
 
 // Count writes a number with its noun: "1 event", "1,200 events".
 func Count(n int, noun string) string {
@@ -102,3 +63,6 @@ func Pasted(text string) string {
 		return r
 	}, text))
 }
+
+// spaced is [Pasted] with one plain space for each run of any.
+func spaced(text string) string { return strings.Join(strings.Fields(Pasted(text)), " ") }

@@ -23,7 +23,8 @@ func Nearest(text string, known []string) (string, bool) {
 		}
 		slips := edlib.OSADamerauLevenshteinDistance(strings.ToLower(text), strings.ToLower(name))
 		if slips <= allowed && (nearest == "" || slips < fewest) {
-			nearest, fewest = name, slips
+			nearest = name
+			fewest = slips
 		}
 	}
 	return nearest, nearest != ""

@@ -12,8 +12,8 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
-// schedulingPatience is how long a replay is scheduled before its page opens regardless.
-const schedulingPatience = time.Second
+// schedulingWait is how long a replay is scheduled before its page opens regardless.
+const schedulingWait = time.Second
 
 // lasting is the context of an action. A browser drops a request at a second click, which must not cut the first short.
 func (v *visit) lasting() context.Context { return context.WithoutCancel(v.r.Context()) }
@@ -83,7 +83,7 @@ func (v *visit) replay() error {
 				return err
 			}
 			recorded = true
-		case <-time.After(schedulingPatience):
+		case <-time.After(schedulingWait):
 			_, err := v.operator.Action(ctx, request.ActionID)
 			recorded = err == nil
 		}

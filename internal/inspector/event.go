@@ -64,7 +64,8 @@ func (v *visit) event() error {
 	if err != nil {
 		return err
 	}
-	page.Record, page.Routes = record, v.routesOf(record)
+	page.Record = record
+	page.Routes = v.routesOf(record)
 	if record.Request == nil {
 		return show(v, "Event", page)
 	}

@@ -1,18 +1,15 @@
 package inspector
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
@@ -65,7 +62,7 @@ func filledIn(form url.Values) url.Values {
 	filled := url.Values{}
 	for name, values := range form {
 		for _, value := range values {
-			if !search.Blank(human.Pasted(value)) {
+			if !search.Blank(value) {
 				filled.Add(name, value)
 			}
 		}
@@ -92,27 +89,12 @@ func parseSelection(form url.Values, others ...string) (s search.Selection, err 
 	if err != nil {
 		return s, badInput(err)
 	}
-	form = maps.Clone(form)
-	for _, name := range []string{"since", "until"} {
-		if len(form[name]) == 1 {
-			form.Set(name, standardTime(form.Get(name)))
-		}
-	}
 	s, err = search.ParseSelection(form, time.Now().In(zone))
 	if err != nil {
 		return s, badInput(err)
 	}
-	s.Before, err = seqOf(form, "before")
+	s.Before, err = api.Bound(form, "before")
 	return s, err
-}
-
-// seqOf returns zero if the form lacks the name.
-func seqOf(form url.Values, name string) (uint64, error) {
-	seq, err := strconv.ParseUint(cmp.Or(form.Get(name), "0"), 10, 62)
-	if err != nil {
-		return 0, badInput(fmt.Errorf("%s must be the number of an event", name))
-	}
-	return seq, nil
 }
 
 func zoneOf(form url.Values) (*time.Location, error) {
@@ -121,21 +103,6 @@ func zoneOf(form url.Values) (*time.Location, error) {
 		return nil, fmt.Errorf("the time zone %q is unknown here; press Clear, or write the times as 2027-01-31T12:00:00+02:00", form.Get("zone"))
 	}
 	return zone, nil
-}
-
-var typedTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d)(:\d\d)?( UTC([+-]\d\d:\d\d)?)?$`)
-
-// standardTime rewrites a time that lacks its seconds, or was copied from a page, as a selection takes it.
-func standardTime(text string) string {
-	parts := typedTime.FindStringSubmatch(human.Pasted(text))
-	if parts == nil {
-		return text
-	}
-	date, clock, label, offset := parts[1], parts[2]+cmp.Or(parts[3], ":00"), parts[4], parts[5]
-	if label == "" {
-		return date + " " + clock
-	}
-	return date + "T" + clock + cmp.Or(offset, "Z")
 }
 
 // resolveID takes q for an event's id, else an envelope's, else an external id.
@@ -149,13 +116,15 @@ func (v *visit) resolveID(s search.Selection, q string) (search.Selection, error
 	id := human.Pasted(q)
 	// An external id may truly have invisible characters, as Persian does.
 	for _, reading := range []search.Selection{{IDs: []string{id}}, {Envelope: id}, {ExternalID: q}, {ExternalID: id}} {
-		s.IDs, s.Envelope, s.ExternalID = reading.IDs, reading.Envelope, reading.ExternalID
+		s.IDs = reading.IDs
+		s.Envelope = reading.Envelope
+		s.ExternalID = reading.ExternalID
 		page, err := v.operator.Page(v.r.Context(), reading, 1, 0)
 		if err != nil || len(page.Events) > 0 {
 			return s, err
 		}
 	}
-	return s, nil
+	return s, v.operator.CheckNames(v.r.Context(), search.Selection{ExternalID: id})
 }
 
 // field is one control of the filter form.
@@ -174,15 +143,12 @@ func (f field) IsTime() bool { return f.Name == "since" || f.Name == "until" }
 
 // fields returns the filter form, with a control for every value that the form has.
 func (v *visit) fields(form url.Values, s search.Selection) (fields []field) {
-	var endpoints, destinations, states []string
+	var endpoints, destinations []string
 	for _, queue := range v.Gateway.Config().Queues() {
 		endpoints = append(endpoints, queue.Endpoint)
 		destinations = append(destinations, queue.Destination)
 	}
-	endpoints, destinations = distinct(endpoints), distinct(destinations)
-	for _, state := range dedup.States {
-		states = append(states, string(state))
-	}
+	endpoints = distinct(endpoints)
 	for _, blank := range []field{
 		{Name: "q", Label: "Id", rare: true},
 		{Name: "id", Label: "Event", rare: true},
@@ -191,12 +157,12 @@ func (v *visit) fields(form url.Values, s search.Selection) (fields []field) {
 		{Name: "external_id", Label: "External id", rare: true},
 		{Name: "signed_by", Label: "Signed only by", rare: true},
 		{Name: "endpoint", Label: "Endpoint", Options: endpoints, rare: len(endpoints) < 2},
-		{Name: "destination", Label: "Destination", Options: destinations},
-		{Name: "state", Label: "State", Options: states, rare: v.page == "failed"},
+		{Name: "destination", Label: "Destination", Options: distinct(destinations)},
+		{Name: "state", Label: "State", Options: search.StateNames(), rare: v.page == "failed"},
 		{Name: "status", Label: "Last answer", Hint: "500, 5xx or error"},
 		{Name: "mode", Label: "Mode", Options: []string{string(event.Live), string(event.Test)}},
 		{Name: "type", Label: "Type", Hint: "envelope.*"},
-		{Name: "since", Label: "Since", Hint: "2h, 7d or a date", Instant: s.Since},
+		{Name: "since", Label: "Since", Hint: "2h, yesterday or a date", Instant: s.Since},
 		{Name: "until", Label: "Until", Hint: "2027-01-31 12:00", Instant: s.Until},
 		{Name: "contains", Label: "Payload contains", Hint: "dana@example.com"},
 		{Name: "where", Label: "Payload field", Hint: "data.envelope.status=completed"},
@@ -217,8 +183,7 @@ func (f field) with(value string) field {
 	if f.Options != nil && !slices.Contains(f.Options, value) {
 		f.Options = append(slices.Clip(f.Options), value)
 	}
-	_, notDuration := human.ParseDuration(human.Pasted(value))
-	if notDuration == nil || human.Pasted(value) == "now" {
+	if moment, _ := human.ParseTime(value, time.Now()); moment.Relative {
 		f.Instant = time.Time{}
 	}
 	return f

@@ -27,8 +27,8 @@ const (
 	mostNewEvents = 200
 	// groupedEvents is how many of the newest failures are read to group them.
 	groupedEvents = 2000
-	// searchPatience is how long one request reads payloads. The page then asks for more.
-	searchPatience = 500 * time.Millisecond
+	// searchTimeout is how long one request reads payloads. The page then asks for more.
+	searchTimeout = 500 * time.Millisecond
 )
 
 var listTitles = map[string]string{"events": "Events", "failed": "Failed deliveries"}
@@ -101,7 +101,8 @@ func (v *visit) showList(self target, mistake error) error {
 	status := http.StatusOK
 	if err := cmp.Or(err, mistake); err != nil {
 		failure := api.AsError(err)
-		status, l.Message = failure.Status, failure.Message
+		status = failure.Status
+		l.Message = failure.Message
 	}
 	render(v, status, "events", listTitles[self.Page], l)
 	return nil
@@ -148,11 +149,12 @@ func (v *visit) fillPage(l *listing, s search.Selection) error {
 		return err
 	}
 	s.Before = min(cmp.Or(s.Before, head.Last+1), head.Last+1)
-	page, err := v.operator.Page(ctx, s, cmp.Or(s.Limit, pageEvents), searchPatience)
+	page, err := v.operator.Page(ctx, s, cmp.Or(s.Limit, pageEvents), searchTimeout)
 	if err != nil {
 		return err
 	}
-	l.Events, l.Searching = page.Events, page.Unfinished
+	l.Events = page.Events
+	l.Searching = page.Unfinished
 	if page.Unfinished {
 		l.Percent = int(100 * (head.Last - page.Older) / head.Last)
 	}
@@ -175,16 +177,16 @@ func (v *visit) fillWatched(l *listing, s search.Selection) (err error) {
 	ctx, form := v.r.Context(), l.Self.Form
 	newer := s
 	newer.Before = 0
-	newer.After, err = seqOf(form, "seen")
+	newer.After, err = api.Bound(form, "seen")
 	if err != nil {
 		return err
 	}
-	page, err := v.operator.Page(ctx, newer, mostNewEvents, searchPatience/10)
+	page, err := v.operator.Page(ctx, newer, mostNewEvents, searchTimeout/10)
 	l.Newer = len(page.Events)
 	if err != nil || s.ByPayload() {
 		return err
 	}
-	s.After, err = seqOf(form, "after")
+	s.After, err = api.Bound(form, "after")
 	if err != nil {
 		return err
 	}

@@ -1,12 +1,11 @@
 package inspector
 
 import (
-	"slices"
-
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
@@ -38,7 +37,7 @@ type destinationRow struct {
 	Queue dedup.Queue
 }
 
-// PassThrough reports whether live events go round the queue, so that a pause holds only replays.
+// PassThrough reports whether live events go round the queue, so that a pause stops only replays.
 func (r destinationRow) PassThrough() bool { return r.Name == dedup.Site }
 
 // Link leads to the destination's deliveries in a state.
@@ -59,8 +58,8 @@ func (v *visit) overview() error {
 	page := overviewPage{Status: v.Gateway.Status(v.r.Context()), Only: human.Pasted(form.Get("endpoint"))}
 	if page.Only == "" {
 		page.Chart = v.chart(form.Get("range"))
-	} else if page.Narrow(page.Only) != nil {
-		return &gateway.NotFoundError{Message: "No endpoint has this name. The Overview lists them."}
+	} else if err := operator.Narrow(page.Status, page.Only); err != nil {
+		return err
 	}
 	for _, endpoint := range page.Endpoints {
 		page.Cards = append(page.Cards, newEndpointCard(endpoint))
@@ -78,9 +77,14 @@ func (v *visit) overview() error {
 
 func (v *visit) refusals() error {
 	only := human.Pasted(v.r.Form.Get("endpoint"))
-	refusals := v.Gateway.Status(v.r.Context()).Refusals
+	status := v.Gateway.Status(v.r.Context())
+	if only != "" {
+		if err := operator.Narrow(status, only); err != nil {
+			return err
+		}
+	}
 	return show(v, "Refusals", struct {
 		Only     string
 		Refusals []monitor.Refusal
-	}{only, slices.DeleteFunc(refusals, func(r monitor.Refusal) bool { return only != "" && r.Endpoint != only })})
+	}{only, status.Refusals})
 }

@@ -134,7 +134,8 @@ func (p *payload) setText(body []byte) {
 		}
 		body = body[size:]
 	}
-	p.Text, p.Shortened = text.String(), len(body) > 0
+	p.Text = text.String()
+	p.Shortened = len(body) > 0
 }
 
 // Pieces splits Text, between words where it can. A browser takes minutes to wrap megabytes as one paragraph.
@@ -145,7 +146,8 @@ func (p payload) Pieces() (pieces []string) {
 		if end := strings.LastIndexAny(piece, "\n ,"); end > pieceBytes/2 {
 			piece = piece[:end+1]
 		}
-		pieces, rest = append(pieces, piece), rest[len(piece):]
+		pieces = append(pieces, piece)
+		rest = rest[len(piece):]
 	}
 	return append(pieces, rest)
 }
@@ -224,7 +226,8 @@ func (p *payload) value(in *json.Decoder, path []string, key string) bool {
 		p.Lines[len(p.Lines)-1].Comma = in.More()
 	}
 	token, _ = in.Token()
-	if closing := token.(json.Delim).String(); len(p.Lines) == opened {
+	closing := token.(json.Delim).String()
+	if len(p.Lines) == opened {
 		p.Lines[opened-1].Value += closing
 	} else {
 		add("", closing, "bracket")

@@ -30,7 +30,7 @@ type preview struct {
 // Shown is how many events the page names at most.
 func (*preview) Shown() int { return pageEvents }
 
-// bind holds the action to these events. A bound is not enough: an old event can come into a selection by failing.
+// bind limits the action to these events. A bound is not enough: an old event can come into a selection by failing.
 func (p *preview) bind(seqs []uint64) {
 	p.Events = len(seqs)
 	p.Confirm.Form.Set("previewed", packSeqs(seqs))

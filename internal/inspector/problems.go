@@ -27,7 +27,8 @@ func newAlert(p problem.Problem, readOnly bool) alert {
 	a := alert{Problem: p}
 	events := func(page, label string, states ...dedup.State) {
 		a.Selection = search.Selection{Endpoint: p.Endpoint, Destination: p.Destination, States: states}.Values()
-		a.Link, a.Label = page+"?"+a.Selection.Encode(), label
+		a.Link = page + "?" + a.Selection.Encode()
+		a.Label = label
 	}
 	offer := func(remedy string, buttons ...*bool) {
 		if readOnly {
@@ -60,23 +61,29 @@ func newAlert(p problem.Problem, readOnly bool) alert {
 		a.Remedy = "Fix the app, and they are tried again."
 	case problem.FilterMatchesNone, problem.TypeUnreadable:
 		if p.Destination != "" { // other destinations may have taken them, so no state selects them
-			a.Link, a.Label = "events?"+atEndpoint, "See the events"
+			a.Link = "events?" + atEndpoint
+			a.Label = "See the events"
 			break
 		}
 		events("events", "See the events", dedup.Ignored)
 		offer("Correct the filter, then replay them.", &a.Replay)
 	case problem.NothingVerifies, problem.Unavailable, problem.NoSecret:
-		a.Link, a.Label = "refusals?"+atEndpoint, "See the refusals"
+		a.Link = "refusals?" + atEndpoint
+		a.Label = "See the refusals"
 	case problem.StoreUnavailable:
-		a.Link, a.Label = "refusals", "See the refusals"
+		a.Link = "refusals"
+		a.Label = "See the refusals"
 	case problem.Silence:
-		a.Link, a.Label = "events?"+atEndpoint, "See the last events"
+		a.Link = "events?" + atEndpoint
+		a.Label = "See the last events"
 	case problem.SecretFile, problem.Rotation, problem.SecretExpiring, problem.SecretUnneeded:
-		a.Link, a.Label = "./?"+atEndpoint, "See the secrets"
+		a.Link = "./?" + atEndpoint
+		a.Label = "See the secrets"
 	default:
 	}
 	if at := shellCommand.FindStringIndex(a.Remedy); at != nil {
-		a.Remedy, a.Command = a.Remedy[:at[0]], a.Remedy[at[0]:]
+		a.Command = a.Remedy[at[0]:]
+		a.Remedy = a.Remedy[:at[0]]
 	}
 	return a
 }

@@ -128,20 +128,24 @@ func (a *Action) conclude(err error) {
 	case err == nil:
 		a.Outcome = Done
 	case unknown:
-		a.Outcome, a.Error = Refused, "it names something that is not there" // which may be anything that was pasted
+		a.Outcome = Refused
+		a.Error = "it names something that is not there" // which may be anything that was pasted
 	case errors.Is(err, context.Canceled):
 		a.Outcome = Stopped
 	case errors.Is(err, backup.ErrNotEmpty), errors.Is(err, ErrChanged):
-		a.Outcome, a.Error = Refused, err.Error()
+		a.Outcome = Refused
+		a.Error = err.Error()
 	default:
-		a.Outcome, a.Error = Failed, event.Clip(err.Error(), 300)
+		a.Outcome = Failed
+		a.Error = event.Clip(err.Error(), 300)
 	}
 }
 
 // Refuse records an action that was turned away. reason must quote nothing of the request.
 func (o *Operator) Refuse(ctx context.Context, kind Kind, s search.Selection, reason string) {
 	action := o.newAction(kind, s)
-	action.Outcome, action.Error = Refused, reason
+	action.Outcome = Refused
+	action.Error = reason
 	o.save(ctx, action)
 	o.log(action)
 }
@@ -188,7 +192,9 @@ func (o *Operator) stored(ctx context.Context) ([]storedAction, error) {
 // surplus returns the ids of the actions to remove, given all, newest first. Refusals, readings and changes
 // each have their own room, so that a user who may change nothing cannot push out what others did.
 func surplus(actions []storedAction) (ids []string) {
-	refusals, readings, changes := keptActions/10, keptActions, keptActions
+	refusals := keptActions / 10
+	readings := keptActions
+	changes := keptActions
 	for _, action := range actions {
 		room := &changes
 		switch {

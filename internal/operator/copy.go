@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"io"
 
@@ -16,7 +17,8 @@ type Exporter func(s search.Selection, visit func(*export.Record) error) error
 // Export records one action, however often run calls the exporter, as it does when it follows new events.
 func (o *Operator) Export(ctx context.Context, s search.Selection, redacted bool, keptPaths int, run func(Exporter) error) error {
 	action := o.newAction(Exported, s)
-	action.Redacted, action.KeptPaths = redacted, keptPaths
+	action.Redacted = redacted
+	action.KeptPaths = keptPaths
 	return o.perform(ctx, action, func() error {
 		return run(func(s search.Selection, visit func(*export.Record) error) error {
 			query, err := o.find(ctx, s)
@@ -39,13 +41,14 @@ func (o *Operator) Export(ctx context.Context, s search.Selection, redacted bool
 // nothing. It is for a page that keeps personal data hidden.
 func (o *Operator) Peek(ctx context.Context, s search.Selection) (*export.Record, error) {
 	query := s.Filter(o.ledger)
-	query.NewestFirst, query.Limit = true, 1
+	query.NewestFirst = true
+	query.Limit = 1
 	events, err := o.ledger.List(ctx, query)
 	if err != nil {
 		return nil, err
 	}
 	if len(events) == 0 {
-		return nil, notFound("No stored event has this id.")
+		return nil, cmp.Or(o.CheckNames(ctx, s), notFound("No stored event has this id."))
 	}
 	return export.NewRecord(ctx, o.ledger, events[0], nil)
 }

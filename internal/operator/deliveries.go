@@ -42,30 +42,24 @@ func (o *Operator) Discardable(ctx context.Context, s search.Selection) (seqs []
 	return seqs, err
 }
 
-// SetPaused holds or frees the destination called name, which is
+// SetPaused pauses or resumes the destination called name, which is
 // "endpoint/destination" or, if only one endpoint has it, "destination".
 func (o *Operator) SetPaused(ctx context.Context, name string, paused bool) (dedup.Queue, error) {
-	all := o.gateway.Config().Queues()
-	named := slices.DeleteFunc(slices.Clone(all), func(queue dedup.Queue) bool { return name != queue.Destination && name != queue.String() })
-	var refusal error
-	switch len(named) {
-	case 0:
-		refusal = notFound("no destination is named %q; the destinations are %v", name, all[:min(len(all), 20)])
-	case 1:
-		return named[0], o.setPaused(ctx, named, "destination="+named[0].String(), paused, nil)
-	default:
-		refusal = notFound("several endpoints have a destination %q; name one of %v", name, named[:min(len(named), 20)])
+	queue, refusal := o.queueNamed(name)
+	if refusal != nil {
+		return queue, o.setPaused(ctx, nil, "", paused, refusal)
 	}
-	return dedup.Queue{}, o.setPaused(ctx, nil, "", paused, refusal)
+	return queue, o.setPaused(ctx, []dedup.Queue{queue}, "destination="+queue.String(), paused, nil)
 }
 
-// SetAllPaused holds or frees every destination, or those of one endpoint.
+// SetAllPaused pauses or resumes every destination, or those of one endpoint.
 func (o *Operator) SetAllPaused(ctx context.Context, endpoint string, paused bool) ([]dedup.Queue, error) {
-	queues := slices.DeleteFunc(o.gateway.Config().Queues(), func(queue dedup.Queue) bool { return endpoint != "" && queue.Endpoint != endpoint })
-	if endpoint != "" && len(queues) == 0 {
-		return nil, o.setPaused(ctx, nil, "", paused, notNamed("endpoint", endpoint))
+	s := search.Selection{Endpoint: endpoint}
+	if err := o.configuredNames().Check(s); err != nil {
+		return nil, o.setPaused(ctx, nil, "", paused, notFound("%v", err))
 	}
-	return queues, o.setPaused(ctx, queues, search.Selection{Endpoint: endpoint}.Impersonal(), paused, nil)
+	queues := slices.DeleteFunc(o.gateway.Config().Queues(), func(queue dedup.Queue) bool { return endpoint != "" && queue.Endpoint != endpoint })
+	return queues, o.setPaused(ctx, queues, s.Impersonal(), paused, nil)
 }
 
 func (o *Operator) setPaused(ctx context.Context, queues []dedup.Queue, described string, paused bool, refusal error) error {
@@ -106,7 +100,8 @@ func (g FailureGroup) Selection() search.Selection {
 func (o *Operator) Failures(ctx context.Context, s search.Selection) (groups []FailureGroup, partial bool, err error) {
 	s.States = []dedup.State{dedup.Failed}
 	query := s.Filter(o.ledger)
-	query.NewestFirst, query.Limit = true, s.Limit
+	query.NewestFirst = true
+	query.Limit = s.Limit
 	if s.ByPayload() {
 		query, err = o.find(ctx, s)
 	}
@@ -133,9 +128,11 @@ func (o *Operator) Failures(ctx context.Context, s search.Selection) (groups []F
 }
 
 func addFailure(byName map[string]*FailureGroup, e *dedup.Event, d *dedup.Delivery) {
-	first, reason := FailureGroup{Endpoint: e.Endpoint, Destination: d.Destination}, dedup.ExpiredUntried
+	first := FailureGroup{Endpoint: e.Endpoint, Destination: d.Destination}
+	reason := dedup.ExpiredUntried
 	if last := d.LastAttempt(); last != nil {
-		first.Status, reason = dedup.AnswersLike(*last), monitor.AnswerName(*last)
+		first.Status = dedup.AnswersLike(*last)
+		reason = monitor.AnswerName(*last)
 	}
 	name := fmt.Sprint(first.Endpoint, "/", first.Destination, "/", first.Status)
 	group := cmp.Or(byName[name], &first)

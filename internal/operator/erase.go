@@ -71,7 +71,8 @@ func (o *Operator) EraseAsPreviewed(ctx context.Context, subjects []search.Selec
 		}
 		// Once begun, it is finished even if the caller leaves.
 		err = o.ledger.Erase(context.WithoutCancel(ctx), seqs, time.Now())
-		receipt.ErasedAt, receipt.Action = time.Now().UTC(), action.ID
+		receipt.ErasedAt = time.Now().UTC()
+		receipt.Action = action.ID
 		return err
 	})
 	return receipt, err
@@ -95,9 +96,11 @@ func (o *Operator) planErasure(ctx context.Context, subjects []search.Selection)
 		if seqs[e.Seq] {
 			return
 		}
-		seqs[e.Seq], receipt.Events = true, append(receipt.Events, e.ID)
+		seqs[e.Seq] = true
+		receipt.Events = append(receipt.Events, e.ID)
 		if e.Envelope != "" && !envelopes[e.Envelope] {
-			envelopes[e.Envelope], receipt.Envelopes = true, append(receipt.Envelopes, e.Envelope)
+			envelopes[e.Envelope] = true
+			receipt.Envelopes = append(receipt.Envelopes, e.Envelope)
 		}
 		for _, d := range e.Deliveries {
 			if !d.State.Finished() {

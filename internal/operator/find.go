@@ -60,12 +60,13 @@ func (o *Operator) find(ctx context.Context, s search.Selection) (dedup.Query, e
 }
 
 // search visits the events of a query whose payloads match, up to its limit. If
-// it stops because patience has run out, it returns the last seq that it read.
-func (o *Operator) search(ctx context.Context, s search.Selection, query dedup.Query, patience time.Duration, visit func(*dedup.Event) error) (stoppedAt uint64, err error) {
+// it stops because timeout has passed, it returns the last seq that it read.
+func (o *Operator) search(ctx context.Context, s search.Selection, query dedup.Query, timeout time.Duration, visit func(*dedup.Event) error) (stoppedAt uint64, err error) {
 	var progress Progress
 	limit, start := query.Limit, time.Now()
 	rested := start
-	query.Limit, query.Payloads = 0, []dedup.PayloadState{dedup.PayloadHeld}
+	query.Limit = 0
+	query.Payloads = []dedup.PayloadState{dedup.PayloadHeld}
 	err = o.ledger.EachWithPayload(ctx, query, func(e *dedup.Event, sealed []byte) error {
 		opened, err := o.ledger.Open(ctx, e, sealed)
 		progress.Searched++
@@ -78,7 +79,7 @@ func (o *Operator) search(ctx context.Context, s search.Selection, query dedup.Q
 			return err
 		case limit > 0 && progress.Found == limit:
 			return errEnough
-		case patience > 0 && time.Since(start) > patience:
+		case timeout > 0 && time.Since(start) > timeout:
 			stoppedAt = e.Seq
 			return errEnough
 		case time.Since(rested) < searchSlice:
@@ -153,21 +154,22 @@ type Page struct {
 }
 
 // Page returns up to size events below the selection's Before, and does not use
-// its Limit. A search of payloads stops after patience, unless that is zero.
-func (o *Operator) Page(ctx context.Context, s search.Selection, size int, patience time.Duration) (Page, error) {
+// its Limit. A search of payloads stops after timeout, unless that is zero.
+func (o *Operator) Page(ctx context.Context, s search.Selection, size int, timeout time.Duration) (Page, error) {
 	query, err := o.bounded(ctx, s)
 	if err != nil {
 		return Page{}, err
 	}
 	page := Page{Before: query.Before}
-	query.NewestFirst, query.Limit = true, size+1
+	query.NewestFirst = true
+	query.Limit = size + 1
 	add := func(e *dedup.Event) error {
 		summary, err := export.Summarize(o.ledger, e)
 		page.Events = append(page.Events, summary)
 		return err
 	}
 	if s.ByPayload() {
-		page.Older, err = o.search(ctx, s, query, patience, add)
+		page.Older, err = o.search(ctx, s, query, timeout, add)
 		page.Unfinished = page.Older != 0
 	} else {
 		err = o.ledger.Each(ctx, query, add)

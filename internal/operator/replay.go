@@ -25,8 +25,8 @@ type Replay struct {
 	OnlyUndelivered bool
 	// ActionID, if set, is from [NewActionID]. A request that repeats one does nothing more.
 	ActionID string
-	// Patience is how long to wait for the next first attempt before reporting the rest as queued.
-	Patience time.Duration
+	// Wait is how long to wait for the next first attempt before reporting the rest as queued.
+	Wait time.Duration
 }
 
 // saveRoundsEvery is how far the record of a long replay may lag, and so how long it takes to cancel.
@@ -35,8 +35,8 @@ const saveRoundsEvery = time.Second
 // events returns the query of a replay. A destination that is only where to send them need not have had them.
 func (o *Operator) events(ctx context.Context, request Replay) (dedup.Query, error) {
 	s := request.Selection
-	if s.Destination != "" && !slices.ContainsFunc(o.gateway.Config().Queues(), func(q dedup.Queue) bool { return q.Destination == s.Destination }) {
-		return dedup.Query{}, notNamed("destination", s.Destination)
+	if err := o.configuredNames().Check(search.Selection{Destination: s.Destination}); err != nil {
+		return dedup.Query{}, notFound("in the config, %v", err)
 	}
 	if s.Status == "" && (len(s.States) == 0 || slices.Contains(s.States, dedup.Ignored)) {
 		s.Destination = ""
@@ -90,7 +90,8 @@ func (o *Operator) Replay(ctx context.Context, request Replay, report func(repla
 		return "", err
 	}
 	r := &replayRun{Operator: o, request: request, stored: storedAction{Action: *o.newAction(Replayed, request.Selection)}}
-	r.stored.ID, r.stored.Replay = cmp.Or(request.ActionID, r.stored.ID), new(ReplayCounts)
+	r.stored.ID = cmp.Or(request.ActionID, r.stored.ID)
+	r.stored.Replay = new(ReplayCounts)
 	r.report = func(result replay.Result) error {
 		if report == nil {
 			return nil
@@ -116,7 +117,7 @@ func (o *Operator) Replay(ctx context.Context, request Replay, report func(repla
 	if err != nil || report == nil {
 		return r.stored.ID, err
 	}
-	watch := &replayWatch{gateway: o.gateway, ledger: o.ledger, round: dedup.At(r.stored.At), patience: request.Patience, report: r.report}
+	watch := &replayWatch{gateway: o.gateway, ledger: o.ledger, round: dedup.At(r.stored.At), wait: request.Wait, report: r.report}
 	for seqs := range slices.Chunk(r.seqs, 256) {
 		if err := watch.reportAll(ctx, seqs); err != nil {
 			return r.stored.ID, err
@@ -140,7 +141,8 @@ func (r *replayRun) schedule(ctx context.Context) error {
 			err = r.schedulePage(ctx, page)
 		}
 		if err == nil && time.Since(savedAt) > saveRoundsEvery {
-			savedAt, err = time.Now(), r.saveRounds(ctx)
+			savedAt = time.Now()
+			err = r.saveRounds(ctx)
 		}
 		if err != nil || r.stored.Stopping {
 			return err

@@ -12,27 +12,28 @@ import (
 
 // replayWatch follows the deliveries that one replay began.
 type replayWatch struct {
-	gateway  *gateway.Gateway
-	ledger   *dedup.Ledger
-	round    dedup.Time
-	patience time.Duration
-	report   func(replay.Result) error
+	gateway *gateway.Gateway
+	ledger  *dedup.Ledger
+	round   dedup.Time
+	wait    time.Duration
+	report  func(replay.Result) error
 }
 
 func (w *replayWatch) reportAll(ctx context.Context, seqs []uint64) error {
-	for progressAt := time.Now(); len(seqs) > 0; {
+	progressAt := time.Now()
+	for len(seqs) > 0 {
 		events, err := w.ledger.List(ctx, dedup.Query{Seqs: seqs, Limit: len(seqs)})
 		if err != nil {
 			return err
 		}
-		if time.Since(progressAt) >= w.patience {
-			w.patience = 0 // for the later events too
+		if time.Since(progressAt) >= w.wait {
+			w.wait = 0 // for the later events too
 		}
 		seqs = nil
-		held := map[dedup.Queue]string{}
+		obstacles := map[dedup.Queue]string{}
 		for _, e := range events {
-			results, known := w.results(ctx, e, held)
-			if !known && w.patience > 0 {
+			results, known := w.results(ctx, e, obstacles)
+			if !known && w.wait > 0 {
 				seqs = append(seqs, e.Seq)
 				continue
 			}
@@ -51,8 +52,8 @@ func (w *replayWatch) reportAll(ctx context.Context, seqs []uint64) error {
 }
 
 // results returns how e's replay stands, and whether there is no more to wait
-// for. held remembers why each queue is not moving, or "" if it is.
-func (w *replayWatch) results(ctx context.Context, e *dedup.Event, held map[dedup.Queue]string) (results []replay.Result, known bool) {
+// for. obstacles remembers why each queue is not moving, or "" if it is.
+func (w *replayWatch) results(ctx context.Context, e *dedup.Event, obstacles map[dedup.Queue]string) (results []replay.Result, known bool) {
 	known = true
 	for _, d := range e.Deliveries {
 		if d.Since != w.round {
@@ -61,20 +62,24 @@ func (w *replayWatch) results(ctx context.Context, e *dedup.Event, held map[dedu
 		result := resultOf(e, d.Destination, replay.OutcomeQueued, "")
 		if n := len(d.Attempts); n > 0 && d.Attempts[n-1].At >= w.round {
 			last := d.Attempts[n-1]
-			result.Outcome, result.Status, result.Detail = replay.OutcomeFailed, last.Status, last.Summary()
+			result.Outcome = replay.OutcomeFailed
+			result.Status = last.Status
+			result.Detail = last.Summary()
 			if last.Succeeded() {
 				result.Outcome = replay.OutcomeDelivered
 			} else if d.State == dedup.Pending {
 				result.Outcome = replay.OutcomeRetrying
 			}
 		} else if d.State != dedup.Pending {
-			result.Outcome, result.Detail = replay.OutcomeFailed, "it was given up on before its attempt"
+			result.Outcome = replay.OutcomeFailed
+			result.Detail = "it was given up on before its attempt"
 		} else {
 			queue := dedup.Queue{Endpoint: e.Endpoint, Destination: d.Destination}
-			if _, asked := held[queue]; !asked {
-				held[queue] = w.obstacle(ctx, queue)
+			if _, asked := obstacles[queue]; !asked {
+				obstacles[queue] = w.obstacle(ctx, queue)
 			}
-			if result.Detail = held[queue]; result.Detail == destinationDown {
+			result.Detail = obstacles[queue]
+			if result.Detail == destinationDown {
 				result.Outcome = replay.OutcomeRetrying
 			}
 			known = known && result.Detail != ""

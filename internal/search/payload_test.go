@@ -60,7 +60,8 @@ func TestSearchAgreesWithDecoding(t *testing.T) {
 		if strings.TrimSpace(values[0]) != values[0] || strings.TrimSpace(values[1]) != values[1] {
 			continue // where ignores stray spaces
 		}
-		if got, want := (Selection{Where: []Condition{{"x.#.y", text}}}).MatchesBody([]byte(body)), slices.Contains(values[:2], text); got != want {
+		where := Selection{Where: []Condition{{"x.#.y", text}}}
+		if got := where.MatchesBody([]byte(body)); got != slices.Contains(values[:2], text) {
 			t.Fatalf("where %q in %s: got %t", text, body, got)
 		}
 		want := slices.ContainsFunc(values, func(value string) bool {

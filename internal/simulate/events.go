@@ -93,9 +93,11 @@ func (m Maker) Envelope(types []string, now time.Time) []Event {
 	for i, eventType := range types {
 		at := now.Add(time.Duration(i+1-len(types)) * time.Second)
 		p := payload{ID: m.id("evt"), Type: eventType, CreatedAt: at.UTC().Format("2006-01-02T15:04:05.000Z"), TestMode: !m.Live}
-		if events[i] = (Event{ID: p.ID, Type: eventType}); eventType != "webhook.test" {
+		events[i] = Event{ID: p.ID, Type: eventType}
+		if eventType != "webhook.test" {
 			state.advance(eventType)
-			p.Data.Envelope, events[i].Envelope = state, state.ID
+			p.Data.Envelope = state
+			events[i].Envelope = state.ID
 		}
 		if eventType == "envelope.completed" {
 			p.Data.Values = &values{

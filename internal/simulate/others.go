@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/tidwall/sjson"
+	"golang.org/x/text/cases"
+	"golang.org/x/text/language"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sender"
@@ -41,6 +44,18 @@ func (m Maker) EventOf(from sender.Sender, eventType, id string, now time.Time) 
 	}
 	maps.Copy(e.Header, skeleton.header)
 	return e, cmp.Or(e.set(event.Source(from.IDPath), id), e.set(from.Fields.Type, eventType))
+}
+
+// gitlabHooks are the names that do not follow from their object_kind.
+var gitlabHooks = map[string]string{"build": "job", "work_item": "issue", "access_token": "resource_access_token"}
+
+// Announce adds the header in which a sender repeats the event's type. GitLab's SDKs go by it.
+func (e *Event) Announce(from sender.Sender) {
+	if from.Name != "gitlab" || e.Type == "" {
+		return
+	}
+	words := strings.ReplaceAll(cmp.Or(gitlabHooks[e.Type], e.Type), "_", " ")
+	e.Header.Set("X-Gitlab-Event", cases.Title(language.English).String(words)+" Hook")
 }
 
 func (e *Event) set(source event.Source, value string) (err error) {

@@ -103,7 +103,9 @@ func (s *Sender) Wait() { s.retries.Wait() }
 
 // attempt sends an event that is age old on the sender's clock.
 func (s *Sender) attempt(ctx context.Context, try Try, age time.Duration) {
-	if try.Answer, try.RetryIn = Send(ctx, s.Target, try.Event), 0; ctx.Err() != nil {
+	try.Answer = Send(ctx, s.Target, try.Event)
+	try.RetryIn = 0
+	if ctx.Err() != nil {
 		return
 	}
 	if !try.Answer.Delivered() && try.Number <= len(retryDelays) && age+retryDelays[try.Number-1] <= lifetime {
@@ -114,7 +116,8 @@ func (s *Sender) attempt(ctx context.Context, try Try, age time.Duration) {
 	s.reporting.Unlock()
 	if try.RetryIn > 0 {
 		s.retries.Go(func() {
-			if try.Number++; sleep.For(ctx, time.Duration(float64(try.RetryIn)/s.Speed)) {
+			try.Number++
+			if sleep.For(ctx, time.Duration(float64(try.RetryIn)/s.Speed)) {
 				s.attempt(ctx, try, age+try.RetryIn)
 			}
 		})
