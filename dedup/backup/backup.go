@@ -143,6 +143,18 @@ func read(from io.Reader, visit func(*entry) error) (Info, error) {
 	}
 }
 
+func decodeEntry(version int, frame []byte) (e entry, err error) {
+	if version > 1 {
+		err = codec.Decode(frame, &e)
+	} else {
+		e, err = decodeVersion1(frame)
+	}
+	if err == nil && e.Event != nil && e.Event.Payload > dedup.PayloadErased {
+		err = fmt.Errorf("%w: an event has the unknown payload state %d", dedup.ErrDamaged, e.Event.Payload)
+	}
+	return e, err
+}
+
 func (info *Info) count(e *dedup.Event) {
 	if e == nil {
 		return

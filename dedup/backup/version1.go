@@ -18,12 +18,7 @@ type positionalEntry struct {
 	Sum     []byte
 }
 
-func decodeEntry(version int, frame []byte) (entry, error) {
-	if version > 1 {
-		var e entry
-		err := codec.Decode(frame, &e)
-		return e, err
-	}
+func decodeVersion1(frame []byte) (entry, error) {
 	var p positionalEntry
 	err := codec.Decode(frame, &p)
 	return entry{Event: p.Event.Event(), Vault: p.Vault, Payload: p.Payload, Setting: p.Setting, Value: p.Value, Sum: p.Sum}, err
