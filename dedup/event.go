@@ -67,7 +67,7 @@ func (s State) Finished() bool { return s != Pending && s != Failed }
 // PayloadState says whether an event's bytes are still there.
 type PayloadState uint8
 
-// Stores hold these values.
+// Stores keep these values.
 const (
 	PayloadHeld PayloadState = iota
 	PayloadPruned
@@ -209,7 +209,7 @@ func (e *Event) Clone() *Event {
 }
 
 // Lane ranks waiting deliveries. A lower lane always goes first, so events that
-// keep failing never hold up new ones.
+// keep failing never delay new ones.
 type Lane int
 
 // The lanes.

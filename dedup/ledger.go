@@ -2,6 +2,7 @@ package dedup
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -60,43 +61,57 @@ type Arrival struct {
 	Undecided []Undecided
 }
 
-// arrive stores an arrival unless a copy is held, and calls then on the event.
-// With a delivered or erased event, it only counts the duplicate.
-func (l *Ledger) arrive(ctx context.Context, a *Arrival, ticket Ticket, destinations []string, then func(*Event) Verdict) (Verdict, error) {
+// arrive stores an arrival, keeping the payload of an earlier copy if that is held, and
+// lets deliver change its deliveries. With a delivered or erased event, it only counts the duplicate.
+func (l *Ledger) arrive(ctx context.Context, a *Arrival, ticket Ticket, destinations []string, deliver func(*Event) Verdict) (Verdict, error) {
+	// Sealing is slow, so it happens here and not on the store's writer.
 	keys := l.keys.Load()
 	vault, sealer := keys.NewVault(seal.Owner(a.Key), a.Facts.ExternalID)
 	payload := sealer.Seal(seal.ForPayload, codec.Marshal(&a.Message), a.Message.Body)
-	now := At(a.At)
+
 	var verdict Verdict
-	err := l.apply(ctx, &Change{Key: a.Key, Ticket: ticket, Payload: payload, Edit: func(e *Event) *Event {
-		if e == nil {
-			e = &Event{Payload: PayloadPruned}
-		} else {
-			e.Duplicates++
-		}
-		e.Endpoint, e.ID, e.TouchedAt = a.Key.Endpoint, a.Key.ID, now
-		if e.ReceivedAt == 0 {
-			e.ReceivedAt = now
-		}
+	edit := func(stored *Event) *Event {
+		e := withCopy(stored, a)
 		done := e.DoneFor(destinations)
 		if e.Payload == PayloadDamaged || (e.Payload == PayloadPruned && !done) {
-			e.strip(PayloadHeld)
-			e.Vault, e.KeyID = vault, keys.CurrentID()
+			e.setPayload(vault, keys.CurrentID())
 			e.describe(a)
 		}
-		verdict = Done
-		if !done {
-			verdict = then(e)
+		if done {
+			verdict = Done
+		} else {
+			verdict = deliver(e)
 		}
 		return e
-	}})
+	}
+	err := l.apply(ctx, &Change{Key: a.Key, Ticket: ticket, Payload: payload, Edit: edit})
 	return verdict, err
 }
 
+// withCopy counts an arrival in its event's record, or starts one that has no payload yet.
+func withCopy(e *Event, a *Arrival) *Event {
+	if e == nil {
+		e = &Event{Payload: PayloadPruned}
+	} else {
+		e.Duplicates++
+	}
+	// A record that was salvaged from damage may lack these too.
+	e.Endpoint = a.Key.Endpoint
+	e.ID = a.Key.ID
+	e.ReceivedAt = cmp.Or(e.ReceivedAt, At(a.At))
+	e.TouchedAt = At(a.At)
+	return e
+}
+
 func (e *Event) describe(a *Arrival) {
-	e.Type, e.Envelope, e.EnvelopeStatus, e.TestMode = a.Facts.Type, a.Facts.Envelope, a.Facts.Status, a.Facts.Mode == event.Test
-	e.Size, e.SignedBy = len(a.Message.Body), a.SignedBy
-	if e.CreatedAt = At(a.Facts.CreatedAt); e.CreatedAt <= 0 {
+	e.Type = a.Facts.Type
+	e.Envelope = a.Facts.Envelope
+	e.EnvelopeStatus = a.Facts.Status
+	e.TestMode = a.Facts.Mode == event.Test
+	e.Size = len(a.Message.Body)
+	e.SignedBy = a.SignedBy
+	e.CreatedAt = At(a.Facts.CreatedAt)
+	if e.CreatedAt <= 0 {
 		e.CreatedAt = e.ReceivedAt
 	}
 }
@@ -118,7 +133,7 @@ func (l *Ledger) Accept(ctx context.Context, a *Arrival, destinations []string) 
 	routing := Routing{Destinations: destinations, Undecided: a.Undecided}
 	return l.arrive(ctx, a, Ticket{}, routing.Names(), func(e *Event) Verdict {
 		verdict := e.route(destinations, At(a.At))
-		if e.withhold(routing, At(a.At)) {
+		if e.failUndecided(routing, At(a.At)) {
 			return Scheduled
 		}
 		return verdict
@@ -165,7 +180,8 @@ func (l *Ledger) Settle(ctx context.Context, lease Lease, result Result, respons
 		}
 		result.Attempt.Response = l.sealResponse(e, response)
 		d.settle(turn, result)
-		if e.TouchedAt = result.Attempt.At; damaged && e.Payload == PayloadHeld {
+		e.TouchedAt = result.Attempt.At
+		if damaged && e.Payload == PayloadHeld {
 			e.Payload = PayloadDamaged
 		}
 		return e

@@ -37,7 +37,7 @@ func (l *Ledger) Merge(ctx context.Context, copies []Copy) (present int, err err
 }
 
 // merged returns what to store for an event of a backup, or nil. The store's
-// record wins, except that an erasure holds, and a sound payload mends a damaged one.
+// record wins, except that an erasure always does, and a sound payload mends a damaged one.
 func merged(stored, saved *Event) *Event {
 	switch {
 	case stored == nil:
@@ -46,8 +46,7 @@ func merged(stored, saved *Event) *Event {
 		stored.erase()
 		return stored
 	case saved.Payload == PayloadHeld && stored.Payload == PayloadDamaged:
-		stored.strip(PayloadHeld)
-		stored.Vault, stored.KeyID = saved.Vault, saved.KeyID
+		stored.setPayload(saved.Vault, saved.KeyID)
 		return stored
 	default:
 		return nil

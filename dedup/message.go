@@ -9,7 +9,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
-// MaxBodyBytes is the most that max_body may be. A body is held in memory, several times over.
+// MaxBodyBytes is the most that max_body may be. A body is in memory, several times over.
 const MaxBodyBytes = event.MaxBodyBytes
 
 // Message is a verified request, as far as it is needed to deliver it again.
@@ -38,7 +38,7 @@ type Header struct {
 
 // HeaderLines returns the lines of h that have these canonical names.
 func HeaderLines(h http.Header, names []string) []Header {
-	lines := make([]Header, 0, 2)
+	lines := []Header{}
 	for _, name := range names {
 		for _, value := range h[name] {
 			lines = append(lines, Header{Name: name, Value: value})
@@ -49,7 +49,7 @@ func HeaderLines(h http.Header, names []string) []Header {
 
 // Header returns the stored headers.
 func (m *Message) Header() http.Header {
-	h := make(http.Header, 12)
+	h := make(http.Header)
 	for _, line := range m.Headers {
 		h.Add(line.Name, line.Value)
 	}

@@ -60,18 +60,12 @@ func (l *Ledger) Expire(ctx context.Context, queue Queue, retryFor time.Duration
 	}
 	query := queue.Waiting()
 	query.Until = At(now.Add(-retryFor))
-	for page, err := range l.Pages(ctx, query) {
-		if err == nil {
-			page, err = l.editAll(ctx, page, overdue)
-		}
-		if err != nil {
-			return err
-		}
-		for _, e := range page {
+	return l.editPages(ctx, query, overdue, func(expired []*Event) error {
+		for _, e := range expired {
 			failed(e)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // Erase removes what some events say about anyone, cancels their deliveries,
@@ -119,18 +113,13 @@ func (l *Ledger) sweep(ctx context.Context, cutoff Time, to PayloadState, from .
 		return true
 	}
 	pages := 0
-	for page, err := range l.Pages(ctx, query) {
-		if err == nil {
-			page, err = l.editAll(ctx, page, strip)
-		}
-		total += len(page)
+	err = l.editPages(ctx, query, strip, func(stripped []*Event) error {
+		total += len(stripped)
 		pages++
-		if err == nil && pages%reclaimPages == 0 {
-			err = l.store.Reclaim(ctx, 0)
+		if pages%reclaimPages == 0 {
+			return l.store.Reclaim(ctx, 0)
 		}
-		if err != nil {
-			return total, err
-		}
-	}
-	return total, nil
+		return nil
+	})
+	return total, err
 }

@@ -10,7 +10,7 @@ const (
 	pausePrefix = "pause/"
 )
 
-// Pause is when a queue was held, oldest span first.
+// Pause is when a queue was paused, oldest span first.
 type Pause struct {
 	_ struct{} `cbor:",toarray"`
 
@@ -24,10 +24,10 @@ type Span struct {
 	From, To Time
 }
 
-// Paused reports whether the queue is held now.
+// Paused reports whether the queue is paused now.
 func (p Pause) Paused() bool { return len(p.Spans) > 0 && p.Spans[len(p.Spans)-1].To == 0 }
 
-// Running returns the time from since to now that the queue was not held.
+// Running returns the time from since to now that the queue was not paused.
 func (p Pause) Running(since Time, now time.Time) time.Duration {
 	running := At(now) - since
 	for _, span := range p.Spans {
@@ -45,7 +45,8 @@ func (p *Pause) set(paused bool, now Time) {
 	case paused:
 		if len(p.Spans) == keptPauses {
 			// Joining the two oldest can only lengthen a delivery's life.
-			p.Spans[1].From, p.Spans = p.Spans[0].From, p.Spans[1:]
+			p.Spans[1].From = p.Spans[0].From
+			p.Spans = p.Spans[1:]
 		}
 		p.Spans = append(p.Spans, Span{From: now})
 	default:
@@ -60,8 +61,8 @@ func (l *Ledger) Pause(ctx context.Context, queue Queue) (Pause, error) {
 	return ReadSetting[Pause](ctx, l, pauseSetting(queue))
 }
 
-// SetPaused holds or frees a queue, on every node and across restarts. When it
-// returns from holding one, no attempt can start any more.
+// SetPaused pauses or resumes a queue, on every node and across restarts. When it
+// returns from pausing one, no attempt can start any more.
 func (l *Ledger) SetPaused(ctx context.Context, queue Queue, paused bool, now time.Time) error {
 	return l.SetAllPaused(ctx, []Queue{queue}, paused, now)
 }

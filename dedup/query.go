@@ -8,7 +8,7 @@ import (
 )
 
 // Query selects events. Zero fields select everything, and the rest must all
-// hold; within a list, any entry may. [Query.Matches] is its definition.
+// match; within a list, any entry may. [Query.Matches] is its definition.
 type Query struct {
 	Seqs     []uint64
 	IDs      []string

@@ -17,7 +17,7 @@ var (
 )
 
 // Store keeps events. It knows how to file and find them, and nothing of what
-// their states mean. Package storetest holds every store to this contract.
+// their states mean. Package storetest tests every store against this contract.
 type Store interface {
 	// Apply makes each change atomically, and returns once all are durable. No
 	// reader sees a change earlier than that. After an error, any of them may or
@@ -25,13 +25,13 @@ type Store interface {
 	// attempts, retry times and counts of duplicates, in a crash or to save room.
 	Apply(ctx context.Context, changes ...*Change) error
 
-	// Claim takes sole hold of an id, whether or not it is stored, for at least
+	// Claim takes the sole right to pass an id through, stored or not, for at least
 	// ttl or until a change releases it. It returns the event if there is one,
-	// and [ErrBusy] if the id is held. It fails if a new event could not be stored.
+	// and [ErrBusy] if the id is claimed. It fails if a new event could not be stored.
 	Claim(ctx context.Context, key Key, ttl time.Duration) (Ticket, *Event, error)
 
-	// Lease takes sole hold of due deliveries, lowest lane first. No more will be
-	// leasable for wait, unless QueueChanged says so.
+	// Lease takes the sole right to attempt due deliveries, lowest lane first. No more
+	// will be leasable for wait, unless QueueChanged says so.
 	Lease(ctx context.Context, request LeaseRequest) (leases []Lease, wait time.Duration, err error)
 
 	// List returns matching events in order of Seq.
@@ -84,7 +84,7 @@ type Change struct {
 	// Seq, if known, spares the store a lookup, and restricts the change to that
 	// record. Key may then be left out, unless there is a Ticket.
 	Seq uint64
-	// Ticket, if any, is released by the change. If it is no longer held, the
+	// Ticket, if any, is released by the change. If it has been lost, the
 	// change is not made, and TicketLost is set.
 	Ticket     Ticket
 	TicketLost bool
@@ -101,7 +101,7 @@ type Change struct {
 // Weight estimates the bytes that the change adds to a batch.
 func (c *Change) Weight() int { return len(c.Payload) + 2048 }
 
-// Ticket is a claim or a lease. Its token fences off a holder that has been replaced.
+// Ticket is the proof of a claim or a lease. Its token fences off an owner that has been replaced.
 type Ticket struct {
 	Token uint64
 	// Destination is that of a lease, and empty for a claim.

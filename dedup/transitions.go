@@ -65,8 +65,8 @@ func (e *Event) route(destinations []string, now Time) Verdict {
 	return verdict
 }
 
-// withhold fails an arrival's deliveries to its undecided destinations, and reports whether there were any to fail.
-func (e *Event) withhold(routing Routing, now Time) (changed bool) {
+// failUndecided fails an arrival's deliveries to its undecided destinations, and reports whether there were any to fail.
+func (e *Event) failUndecided(routing Routing, now Time) (changed bool) {
 	for _, u := range routing.Undecided {
 		d := e.deliveryFor(u.Destination, routing.Names())
 		if d.needsRound() {
@@ -104,7 +104,11 @@ func (e *Event) deliveryFor(name string, current []string) *Delivery {
 }
 
 func (d *Delivery) begin(now Time, replay bool) {
-	d.State, d.Replay, d.Since, d.Due, d.Failures = Pending, replay, now, 0, 0
+	d.State = Pending
+	d.Replay = replay
+	d.Since = now
+	d.Due = 0
+	d.Failures = 0
 	d.Turn++
 }
 
@@ -190,7 +194,8 @@ func (e *Event) discard(query *Query) (changed bool) {
 		if !query.Discards(d) {
 			continue
 		}
-		d.State, changed = Discarded, true
+		d.State = Discarded
+		changed = true
 		if d.Reached {
 			d.State = Delivered // only a replay was given up
 		}
@@ -211,7 +216,9 @@ func (d *Delivery) expire(now Time) {
 
 // strip drops the payload and all that was sealed with it.
 func (e *Event) strip(to PayloadState) {
-	e.Payload, e.Vault, e.KeyID = to, seal.Vault{}, ""
+	e.Payload = to
+	e.Vault = seal.Vault{}
+	e.KeyID = ""
 	for i := range e.Deliveries {
 		attempts := slices.Clone(e.Deliveries[i].Attempts)
 		for j := range attempts {
@@ -221,8 +228,16 @@ func (e *Event) strip(to PayloadState) {
 	}
 }
 
+// setPayload gives the event a new payload, which vault opens.
+func (e *Event) setPayload(vault seal.Vault, keyID string) {
+	e.strip(PayloadHeld)
+	e.Vault = vault
+	e.KeyID = keyID
+}
+
 func (e *Event) erase() {
 	e.discard(&Query{})
 	e.strip(PayloadErased)
-	e.EnvelopeStatus, e.Size = "", 0
+	e.EnvelopeStatus = ""
+	e.Size = 0
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"math"
 	"slices"
 )
 
@@ -12,60 +13,66 @@ const (
 	pageBytes  = 4 << 20
 )
 
-// Pages walks the events of a query a page at a time, holding nothing open in
+// Pages walks the events of a query a page at a time, keeping nothing open in
 // between. Here a Limit of zero means all. An error ends the walk.
 func (l *Ledger) Pages(ctx context.Context, query Query) iter.Seq2[[]*Event, error] {
-	if len(query.Seqs) > pageEvents {
-		return l.pagesOfSeqs(ctx, query)
-	}
 	return func(yield func([]*Event, error) bool) {
-		for left := query.Limit; ; {
-			if query.Limit = pageEvents; left > 0 {
-				query.Limit = min(left, pageEvents)
-			}
-			page, err := l.store.List(ctx, query)
-			if err == nil {
-				err = ctx.Err()
-			}
-			if err != nil {
+		p := newPager(query)
+		for !p.done {
+			page, err := l.store.List(ctx, p.next())
+			if err := cmp.Or(err, ctx.Err()); err != nil {
 				yield(nil, err)
 				return
 			}
-			if len(page) == 0 || !yield(page, nil) || len(page) < query.Limit || left == len(page) {
+			p.advance(page)
+			if len(page) > 0 && !yield(page, nil) {
 				return
-			}
-			if left > 0 {
-				left -= len(page)
-			}
-			if last := page[len(page)-1].Seq; query.NewestFirst {
-				query.Before = last
-			} else {
-				query.After = last
 			}
 		}
 	}
 }
 
-// pagesOfSeqs gives the store a long list of seqs a part at a time.
-func (l *Ledger) pagesOfSeqs(ctx context.Context, query Query) iter.Seq2[[]*Event, error] {
-	return func(yield func([]*Event, error) bool) {
-		seqs := slices.Compact(slices.Sorted(slices.Values(query.Seqs)))
-		if query.NewestFirst {
-			slices.Reverse(seqs)
-		}
-		left := cmp.Or(query.Limit, len(seqs))
-		for some := range slices.Chunk(seqs, pageEvents) {
-			query.Seqs, query.Limit = some, min(left, pageEvents)
-			page, err := l.store.List(ctx, query)
-			if err := cmp.Or(err, ctx.Err()); err != nil {
-				yield(nil, err)
-				return
-			}
-			left -= len(page)
-			if (len(page) > 0 && !yield(page, nil)) || left == 0 {
-				return
-			}
-		}
+// pager cuts a query into one for each page.
+type pager struct {
+	// rest selects the events that are still to come. Its Seqs are in the order of the walk.
+	rest Query
+	done bool
+}
+
+func newPager(query Query) *pager {
+	if query.Limit <= 0 {
+		query.Limit = math.MaxInt
+	}
+	query.Seqs = slices.Compact(slices.Sorted(slices.Values(query.Seqs)))
+	if query.NewestFirst {
+		slices.Reverse(query.Seqs)
+	}
+	return &pager{rest: query}
+}
+
+func (p *pager) next() Query {
+	query := p.rest
+	query.Limit = min(query.Limit, pageEvents)
+	query.Seqs = query.Seqs[:min(len(query.Seqs), pageEvents)]
+	return query
+}
+
+// advance moves past the page that the next query gave.
+func (p *pager) advance(page []*Event) {
+	asked := p.next()
+	p.rest.Limit -= len(page)
+	switch {
+	case p.rest.Limit == 0:
+		p.done = true
+	case len(asked.Seqs) > 0:
+		p.rest.Seqs = p.rest.Seqs[len(asked.Seqs):]
+		p.done = len(p.rest.Seqs) == 0
+	case len(page) < asked.Limit:
+		p.done = true
+	case p.rest.NewestFirst:
+		p.rest.Before = page[len(page)-1].Seq
+	default:
+		p.rest.After = page[len(page)-1].Seq
 	}
 }
 
@@ -85,18 +92,14 @@ func (l *Ledger) Each(ctx context.Context, query Query, visit func(*Event) error
 }
 
 // EachWithPayload is [Ledger.Each] with each event's sealed payload, or nil. It
-// holds only a few megabytes of them at a time.
+// reads only a few megabytes of them at a time.
 func (l *Ledger) EachWithPayload(ctx context.Context, query Query, visit func(e *Event, sealed []byte) error) error {
 	for page, err := range l.Pages(ctx, query) {
 		if err != nil {
 			return err
 		}
 		for len(page) > 0 {
-			var seqs []uint64
-			for size := 0; len(seqs) < len(page) && size < pageBytes; {
-				e := page[len(seqs)]
-				seqs, size = append(seqs, e.Seq), size+e.Size
-			}
+			seqs := firstToRead(page)
 			payloads, err := l.store.Payloads(ctx, seqs...)
 			if err != nil {
 				return err
@@ -107,6 +110,36 @@ func (l *Ledger) EachWithPayload(ctx context.Context, query Query, visit func(e 
 				}
 			}
 			page = page[len(seqs):]
+		}
+	}
+	return nil
+}
+
+// firstToRead returns the seqs of the first events, as many as have pageBytes of payloads.
+func firstToRead(events []*Event) (seqs []uint64) {
+	size := 0
+	for _, e := range events {
+		if size >= pageBytes {
+			break
+		}
+		seqs = append(seqs, e.Seq)
+		size += e.Size
+	}
+	return seqs
+}
+
+// editPages applies edit to the events of a query, a page at a time, and calls edited with those of each page that it changed.
+func (l *Ledger) editPages(ctx context.Context, query Query, edit func(*Event) bool, edited func([]*Event) error) error {
+	for page, err := range l.Pages(ctx, query) {
+		if err != nil {
+			return err
+		}
+		changed, err := l.editAll(ctx, page, edit)
+		if err != nil {
+			return err
+		}
+		if err := edited(changed); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -59,22 +59,18 @@ func (l *Ledger) outlastLeases() {
 // cancel applies an edit that may cancel pending deliveries, and calls changed with the id of each event that it changes.
 func (l *Ledger) cancel(ctx context.Context, query Query, changed func(id string), edit func(*Event) bool) error {
 	anyPending := false
-	for page, err := range l.Pages(ctx, query) {
-		if err == nil {
-			page, err = l.editAll(ctx, page, func(e *Event) bool {
-				anyPending = anyPending || e.State() == Pending
-				return edit(e)
-			})
-		}
-		if err != nil {
-			return err
-		}
-		for _, e := range page {
+	noteAndEdit := func(e *Event) bool {
+		anyPending = anyPending || e.State() == Pending
+		return edit(e)
+	}
+	err := l.editPages(ctx, query, noteAndEdit, func(edited []*Event) error {
+		for _, e := range edited {
 			changed(e.ID)
 		}
-	}
-	if anyPending {
+		return nil
+	})
+	if err == nil && anyPending {
 		l.outlastLeases()
 	}
-	return nil
+	return err
 }

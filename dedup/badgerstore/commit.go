@@ -21,15 +21,15 @@ const (
 	segmentBytes = 32 << 20
 	segmentTime  = 8 * time.Hour
 
-	// claimPatience ends before the sender's does, at 10 s.
-	claimPatience = 8 * time.Second
+	// claimRetryTime ends before the sender gives up, at 10 s.
+	claimRetryTime = 8 * time.Second
 	// restoredHistoryBytes keeps a record out of Badger's value log.
 	restoredHistoryBytes = 256 << 10
 )
 
 // Apply implements [dedup.Store].
 func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
-	if len(changes) == 1 && changes[0].Ticket.Token != 0 && changes[0].Ticket.Destination == "" {
+	if len(changes) == 1 && changes[0].Ticket.IsClaim() {
 		return s.applyClaimed(changes[0])
 	}
 	bytes := 0
@@ -49,11 +49,11 @@ func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
 func (s *Store) applyClaimed(change *dedup.Change) error {
 	start := time.Now()
 	err := s.group.Do(change)
-	for err != nil && s.broken.Load() == nil && time.Since(start) < claimPatience && sleep.For(s.ctx, 50*time.Millisecond) {
+	for err != nil && s.broken.Load() == nil && time.Since(start) < claimRetryTime && sleep.For(s.ctx, 50*time.Millisecond) {
 		err = s.group.Do(change)
 	}
 	if err != nil {
-		s.holds.release(change)
+		s.dispatcher.release(change)
 	}
 	return err
 }
@@ -80,7 +80,7 @@ func (s *Store) commit(changes []*dedup.Change) error {
 		if err != nil {
 			return err
 		}
-		s.holds.follow(steps, changes)
+		s.dispatcher.update(steps, changes)
 		s.changed.Fire()
 		s.queueChanged.Fire(dedup.QueuesOfBatch(changes, writes)...)
 		return nil
@@ -91,7 +91,7 @@ func (s *Store) commit(changes []*dedup.Change) error {
 func (s *Store) withWriter(write func(*index) error) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if err := s.trouble(); err != nil {
+	if err := s.unavailable(); err != nil {
 		return err
 	}
 	if err := s.writable(s.index); err != nil {
@@ -99,12 +99,12 @@ func (s *Store) withWriter(write func(*index) error) error {
 	}
 	s.writingSince.Store(new(time.Now()))
 	defer s.writingSince.Store(nil)
-	return s.notice(write(s.index))
+	return s.noteError(write(s.index))
 }
 
 // plan runs a batch's edits. It also returns the records that they started from, by seq.
 func (s *Store) plan(x *index, changes []*dedup.Change) (writes []*dedup.Write, stored map[uint64]*record, err error) {
-	stored = s.holds.check(changes)
+	stored = s.dispatcher.check(changes)
 	head := x.state.Head
 	err = x.view(func(v view) error {
 		writes, err = dedup.Plan(changes, &head, func(change *dedup.Change) (*dedup.Event, error) {
@@ -144,7 +144,7 @@ func (s *Store) prepare(writes []*dedup.Write, stored map[uint64]*record) (pendi
 
 func (v view) recordFor(change *dedup.Change) (*record, error) {
 	switch {
-	case change.Ticket.Destination != "":
+	case change.Ticket.IsLease():
 		return v.pointedTo(change.Seq) // or a success would go unrecorded
 	case change.Seq != 0:
 		return v.record(change.Seq)
@@ -165,7 +165,8 @@ func (s *Store) write(x *index, writes []pendingWrite) ([]step, error) {
 		}
 		frame := w.entry.frame()
 		if w.withVault {
-			frame.Vault, frame.Payload = codec.Encode(&w.after.Vault), w.payload
+			frame.Vault = codec.Encode(&w.after.Vault)
+			frame.Payload = w.payload
 		}
 		frames = append(frames, frame)
 	}
@@ -178,22 +179,23 @@ func (s *Store) write(x *index, writes []pendingWrite) ([]step, error) {
 	for i, w := range writes {
 		var at seglog.Location
 		if w.entry != nil {
-			at, locations = locations[0], locations[1:]
+			at = locations[0]
+			locations = locations[1:]
 		}
 		steps[i] = step{before: w.before, after: recordAfter(w.before, w.after, w.entry, at), deduplicated: w.before == nil}
 		if w.after != nil {
 			head = max(head, w.after.Seq)
 		}
 	}
-	if err := s.follow(x, steps, s.log.End(), head); err != nil {
+	if err := s.updateIndex(x, steps, s.log.End(), head); err != nil {
 		return nil, indexError(err) // it is behind the log now
 	}
 	return steps, nil
 }
 
-// follow wipes the vaults that steps leave behind, and then moves the index on.
+// updateIndex wipes the vaults that steps leave behind, and then moves the index on.
 // In that order, whatever a crash interrupts is done again at the next start.
-func (s *Store) follow(x *index, steps []step, applied seglog.Position, head uint64, alsoWipe ...seglog.Location) error {
+func (s *Store) updateIndex(x *index, steps []step, applied seglog.Position, head uint64, alsoWipe ...seglog.Location) error {
 	wipe := alsoWipe
 	for _, step := range steps {
 		if step.dropsVault() {
@@ -220,20 +222,27 @@ func (s step) dropsVault() bool {
 }
 
 // append needs s.writing.
-func (s *Store) append(x *index, frames ...seglog.Frame) ([]seglog.Location, error) {
+func (s *Store) append(x *index, frames ...seglog.Frame) (locations []seglog.Location, err error) {
 	if len(frames) == 0 {
 		return nil, nil
 	}
+	err = s.readySegment(x)
+	if err == nil {
+		locations, err = s.appendToLog(frames)
+	}
+	s.noteWrite(frames, err)
+	return locations, err
+}
+
+// readySegment leaves the log with a last segment that has begun, and is not full.
+func (s *Store) readySegment(x *index) error {
 	last := s.log.Last()
 	if last.Size >= segmentBytes || time.Since(last.Started).Abs() >= segmentTime {
 		if err := s.roll(x); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	if err := s.beginSegment(x); err != nil {
-		return nil, err
-	}
-	return s.appendToLog(frames)
+	return s.beginSegment(x)
 }
 
 // roll leaves no empty segment behind, so that a start can tell one that has been emptied.
@@ -279,7 +288,7 @@ func (s *Store) Setting(_ context.Context, name string) ([]byte, error) {
 
 // EditSetting implements [dedup.Store].
 func (s *Store) EditSetting(_ context.Context, name string, edit func([]byte) []byte) error {
-	if err := cmp.Or(s.trouble(), s.stalled()); err != nil {
+	if err := cmp.Or(s.unavailable(), s.stalled()); err != nil {
 		return err // rather than wait for a rebuild or the disk
 	}
 	return s.withWriter(func(x *index) error {

@@ -32,9 +32,10 @@ func compactCopy(f *storetest.Fixture) string {
 }
 
 func TestAFlippedBitCostsOneEventAtMost(t *testing.T) {
+	t.Parallel()
 	f := fixtureAt(t, t.TempDir())
 	fillMixed(f, 8)
-	want, origin := standings(f), compactCopy(f)
+	want, origin := summaries(f), compactCopy(f)
 	random, losses := rand.New(rand.NewPCG(1, 1)), 0
 	for _, path := range listing(f, origin) {
 		content, err := os.ReadFile(path)
@@ -57,12 +58,17 @@ func TestAFlippedBitCostsOneEventAtMost(t *testing.T) {
 			}
 
 			after, what := fixtureAt(t, dir), fmt.Sprint(name, " at ", at)
-			changed := differences(standings(after), want)
+			got := summariesWithDamage(after)
+			changed := differences(got, want)
 			f.Equal(what+": events harmed beyond one", changed[min(1, len(changed)):], "[]")
 			if len(changed) > 0 {
 				losses++
+				_, body, held := strings.Cut(got[changed[0]], " body ")
+				if held && !strings.HasSuffix(got[changed[0]], unreadable) && !strings.HasSuffix(want[changed[0]], body) {
+					t.Fatalf("%s: %s opens with another body", what, changed[0])
+				}
 				f.Equal(what+": it is in the log", strings.HasSuffix(name, ".log"), true)
-				f.Equal(what+": reported", rig.Until(5*time.Second, func() bool { return damage(after) != "" }), true)
+				f.Equal(what+": reported", rig.Until(time.Minute, func() bool { return damage(after) != "" }), true)
 			}
 			f.Equal(what+": a new event", after.Add(storetest.Arrival("new", "")), dedup.Scheduled)
 			f.OK(after.Close())
@@ -72,26 +78,26 @@ func TestAFlippedBitCostsOneEventAtMost(t *testing.T) {
 }
 
 func TestStrayAndEmptyFilesDoNoHarm(t *testing.T) {
+	t.Parallel()
 	f := fixtureAt(t, t.TempDir())
 	fillMixed(f, 8)
-	want := standings(f)
+	want := summaries(f)
 	for name, content := range map[string]string{"._000001.vlog": "junk", "09999.mem": "", "009999.vlog": "", "KEYREGISTRY": "junk", "MANIFEST": "", "._00000001-1.log": "junk"} {
 		dir := compactCopy(f)
 		folders, _ := filepath.Glob(filepath.Join(dir, indexDir, "*"))
 		for _, folder := range append(folders, filepath.Join(dir, logDir)) {
 			f.OK(os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600))
 		}
-		f.Equal("events that differ with "+name, differences(standings(fixtureAt(t, dir)), want), "[]")
+		f.Equal("events that differ with "+name, differences(summaries(fixtureAt(t, dir)), want), "[]")
 	}
 }
 
 func TestMissingLogIsReported(t *testing.T) {
-	f := fixtureAt(t, t.TempDir())
-	fill(f, "evt", 70, 1<<20)
+	f, _, _ := threeSegments(t)
 	for name, spoil := range map[string]func(segments []string) error{
 		"the first segment": func(segments []string) error { return os.Remove(segments[0]) },
 		"a middle segment":  func(segments []string) error { return os.Remove(segments[1]) },
-		"the last's end":    func(segments []string) error { return os.Truncate(segments[2], 5000) },
+		"the last's end":    func(segments []string) error { return os.Truncate(segments[2], 1000) },
 		"all of it":         func(segments []string) error { return os.RemoveAll(filepath.Dir(segments[0])) },
 	} {
 		dir := compactCopy(f)
@@ -101,24 +107,23 @@ func TestMissingLogIsReported(t *testing.T) {
 		after.Reopen()
 		f.Equal(name+" is reported, even after a restart", strings.Contains(damage(after), "missing"), true)
 		after.Add(storetest.Arrival("next", ""))
-		f.Equal("the next seq", after.Get("next").Seq, 71)
+		f.Equal("the next seq", after.Get("next").Seq, 16)
 
 		// The index still knows the events, and reclaiming must not take that away.
 		f.OK(after.Store.Reclaim(t.Context(), dedup.At(time.Now().Add(day))))
-		f.OK(after.Close())
-		f.OK(os.RemoveAll(filepath.Join(dir, indexDir)))
-		after.Reopen()
-		f.Equal("events known without "+name, len(after.Find(dedup.Query{})), 71)
+		reopenWithoutIndex(after)
+		f.Equal("events known without "+name, len(after.Find(dedup.Query{})), 16)
 	}
 }
 
 func TestDamagedPayloadIsNeverReturnedAndHeals(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	f := fixtureAt(t, dir)
 	fill(f, "evt", 3, 5000)
 	payloads, err := f.Store.Payloads(t.Context(), f.Get("evt1").Seq)
 	f.OK(err)
-	path := holders(f, dir, payloads[0])[0]
+	path := filesWith(f, dir, payloads[0])[0]
 	content, err := os.ReadFile(path)
 	f.OK(err)
 	content[bytes.Index(content, payloads[0])+2500] ^= 1
@@ -134,6 +139,7 @@ func TestDamagedPayloadIsNeverReturnedAndHeals(t *testing.T) {
 }
 
 func TestAPayloadThatIsCutShortFailsItsDelivery(t *testing.T) {
+	t.Parallel()
 	f := fixtureAt(t, t.TempDir())
 	fill(f, "evt", 1, 5000)
 	last := storeOf(f).log.Last()
@@ -148,20 +154,21 @@ func TestAPayloadThatIsCutShortFailsItsDelivery(t *testing.T) {
 
 // When a compaction cannot create a table, Badger deletes its inputs and reports success.
 func TestTablesThatBadgerLosesAreMadeAgain(t *testing.T) {
+	t.Parallel()
 	for _, reclaims := range []bool{true, false} {
 		f := fixtureAt(t, t.TempDir())
 		fillMixed(f, 100)
 		f.Reopen()
-		want, inFlight, s := standings(f), f.Take(1, false), storeOf(f)
+		want, inFlight, s := summaries(f), f.Take(1, false), storeOf(f)
 
 		db, newest := s.index.db, s.index.newestTable()[0]
 		for next := range uint64(20) { // the first is for the memtable
 			f.OK(os.Mkdir(table.NewFilename(newest+2+next, db.Opts().Dir), 0o700))
 		}
-		s.upkeep.Lock()                          // so that no audit comes first
+		s.maintenance.Lock()                     // so that no audit comes first
 		err := db.DropPrefix([]byte{tableState}) // which compacts now, however few the tables are
 		tables := len(db.Tables())
-		s.upkeep.Unlock()
+		s.maintenance.Unlock()
 		f.OK(err)
 		f.Equal("tables that the bug left", tables, 0)
 
@@ -171,8 +178,8 @@ func TestTablesThatBadgerLosesAreMadeAgain(t *testing.T) {
 		rebuilt := func() bool {
 			return strings.Contains(damage(f), "rebuilt from the log") && f.Health(t.Context()).Refusing == nil
 		}
-		f.Equal("rebuilt and reported", rig.Until(30*time.Second, rebuilt), true)
-		f.Equal("events that differ", differences(standings(f), want), "[]")
+		f.Equal("rebuilt and reported", rig.Until(time.Minute, rebuilt), true)
+		f.Equal("events that differ", differences(summaries(f), want), "[]")
 		f.Equal("the lease still holds", f.Take(1, false)[0].Event.ID != inFlight[0].Event.ID, true)
 		f.Answer(inFlight[0], 204, 0)
 		f.Equal("its event", f.Get(inFlight[0].Event.ID).State(), dedup.Delivered)

@@ -25,7 +25,7 @@ const (
 
 var errInUse = errors.New("another process has it open; stop that one, or give this one another directory")
 
-// Exists reports whether dir holds a store.
+// Exists reports whether dir has a store.
 func Exists(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, logDir))
 	return err == nil || format2.Exists(dir)
@@ -39,9 +39,9 @@ func Owner(dir string) (fs.FileInfo, error) {
 	return os.Stat(dir)
 }
 
-// claimDirectory creates and locks the store's directory. It leaves the mode of
+// lockDirectory creates and locks the store's directory. It leaves the mode of
 // one that exists, which may be a volume's root: the data is in private folders below.
-func (s *Store) claimDirectory() error {
+func (s *Store) lockDirectory() error {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return err
 	}

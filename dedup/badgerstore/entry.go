@@ -88,9 +88,12 @@ func recordAfter(before *record, e *dedup.Event, logged *entry, at seglog.Locati
 	hasVault := e.Payload == dedup.PayloadHeld || e.Payload == dedup.PayloadDamaged
 	switch {
 	case at.VaultBytes > 0:
-		r.Location, r.Tag = at, tagOf(e.Vault.Index)
+		r.Location = at
+		r.Tag = tagOf(e.Vault.Index)
 	case before != nil && (hasVault || logged == nil || logged.Partial):
-		r.Location, r.Tag, r.Base = before.Location, before.Tag, before.Base
+		r.Location = before.Location
+		r.Tag = before.Tag
+		r.Base = before.Base
 	}
 	if e.Payload == dedup.PayloadHeld && r.Location.VaultBytes == 0 {
 		e.Payload = dedup.PayloadDamaged // its arrival was lost, so let the sender's next copy replace it

@@ -35,34 +35,33 @@ func threeSegments(t *testing.T) (f *storetest.Fixture, dir string, paths []stri
 }
 
 func reported(f *storetest.Fixture, words string) bool {
-	return rig.Until(20*time.Second, func() bool { return strings.Contains(damage(f), words) })
+	return rig.Until(time.Minute, func() bool { return strings.Contains(damage(f), words) })
 }
 
 func TestSegmentsDeletedWhileServingAreSaved(t *testing.T) {
+	t.Parallel()
 	for name, deleted := range map[string][]int{"an old one": {1}, "all": {0, 1, 2}} {
 		t.Run(name, func(t *testing.T) { testDeletedSegments(t, deleted) })
 	}
 }
 
 func testDeletedSegments(t *testing.T, deleted []int) {
-	f, dir, paths := threeSegments(t)
+	f, _, paths := threeSegments(t)
 	for _, i := range deleted {
 		f.OK(os.Remove(paths[i]))
 	}
-	f.Equal("a new event is taken", rig.Until(20*time.Second, func() bool {
+	f.Equal("a new event is taken", rig.Until(time.Minute, func() bool {
 		_, err := f.Accept(t.Context(), storetest.Arrival("after", ""), nil)
 		return err == nil
 	}), true)
 	f.Equal("reported", reported(f, "another program deleted"), true)
-	f.Equal("written again", rig.Until(20*time.Second, func() bool { return int(storeOf(f).log.Segments()[0].Number) > slices.Max(deleted)+1 }), true)
-	want := standings(f)
+	f.Equal("written again", rig.Until(time.Minute, func() bool { return int(storeOf(f).log.Segments()[0].Number) > slices.Max(deleted)+1 }), true)
+	want := summaries(f)
 	f.Equal("a body", len(f.Body("evt1_0")), 300)
 	f.Equal("events", len(want), 16)
 
-	f.OK(f.Close())
-	f.OK(os.RemoveAll(filepath.Join(dir, indexDir)))
-	f.Reopen()
-	f.Equal("events that differ", differences(standings(f), want), "[]")
+	reopenWithoutIndex(f)
+	f.Equal("events that differ", differences(summaries(f), want), "[]")
 	f.Equal("a loss is claimed", strings.Contains(damage(f), "missing"), false)
 }
 
@@ -79,12 +78,13 @@ func TestARebuildKeepsWhatIsBeforeACut(t *testing.T) {
 	f, _, paths := threeSegments(t)
 	s := storeOf(f)
 	f.OK(os.Truncate(paths[0], s.log.Segments()[0].Size-10))
-	_ = s.notice(indexError("in doubt")) // it returns its argument
-	f.Equal("rebuilt", rig.Until(20*time.Second, func() bool { return s.trouble() == nil }), true)
+	_ = s.noteError(indexError("in doubt")) // it returns its argument
+	f.Equal("rebuilt", rig.Until(time.Minute, func() bool { return s.unavailable() == nil }), true)
 	f.Equal("events", len(f.Find(dedup.Query{})), 15)
 }
 
 func TestALossWhileStoppedIsReportedUntilDismissed(t *testing.T) {
+	t.Parallel()
 	for name, spoil := range map[string]func(path string) error{
 		"emptied":    func(path string) error { return os.Truncate(path, 0) },
 		"deleted":    os.Remove,
@@ -125,6 +125,7 @@ func TestAnIndexOlderThanTheLogIsNotBelieved(t *testing.T) {
 }
 
 func TestAFindingThatCannotBeSavedIsStillShown(t *testing.T) {
+	t.Parallel()
 	obstacle := filepath.Join(t.TempDir(), "store")
 	rig.Require(t, os.WriteFile(obstacle, nil, 0o600))
 	d := &damageLog{path: filepath.Join(obstacle, damageFile), log: slog.New(slog.DiscardHandler)}
@@ -139,7 +140,7 @@ func TestAFindingThatCannotBeSavedIsStillShown(t *testing.T) {
 	}
 }
 
-// hangingDisk holds up every sync while hang is locked.
+// hangingDisk blocks every sync while hang is locked.
 type hangingDisk struct {
 	seglog.OS
 	hang *sync.RWMutex
@@ -173,7 +174,10 @@ func TestADiskThatHangsIsReported(t *testing.T) {
 	saved := make(chan error, 1)
 	go func() { saved <- m.Save(t.Context(), f.Ledger, true) }()
 
-	f.Equal("refusing", rig.Until(2*stallTime, func() bool { return f.Health(t.Context()).Refusing != nil }), true)
+	since := &storeOf(f).writingSince
+	f.Equal("writing", rig.Until(time.Minute, func() bool { return since.Load() != nil }), true)
+	since.Store(new(since.Load().Add(-stallTime))) // in place of waiting that long
+	f.Equal("refusing", f.Health(t.Context()).Refusing != nil, true)
 	_, err := f.Accept(t.Context(), storetest.Arrival("meanwhile", ""), nil)
 	f.Equal("an event is refused at once", strings.Contains(fmt.Sprint(err), "check the disk"), true)
 	f.Equal("the status does not wait for it", m.Load(t.Context(), f.Ledger) != nil, true)

@@ -88,10 +88,12 @@ func openIndex(ctx context.Context, root string, log *slog.Logger) (*index, erro
 	if err != nil {
 		return nil, indexError(err)
 	}
-	if err := x.load(ctx); errors.Is(err, errIndex) {
+	err = x.load(ctx)
+	if errors.Is(err, errIndex) {
 		x.discard()
 		return nil, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, errors.Join(err, x.close())
 	}
 	return x, nil
@@ -227,7 +229,8 @@ func (v view) scan(prefix, from []byte, backward bool, visit func(key, value []b
 	it := v.txn.NewIterator(badger.IteratorOptions{Prefix: prefix, Reverse: backward})
 	defer it.Close()
 	more := true
-	for it.Seek(from); more && it.Valid() && bytes.HasPrefix(it.Item().Key(), prefix); it.Next() {
+	it.Seek(from)
+	for ; more && it.Valid() && bytes.HasPrefix(it.Item().Key(), prefix); it.Next() {
 		err := it.Item().Value(func(value []byte) (err error) {
 			more, err = visit(it.Item().Key(), value)
 			return err

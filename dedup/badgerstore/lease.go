@@ -1,7 +1,6 @@
 package badgerstore
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -18,10 +17,10 @@ const (
 // leasing is one call of Lease.
 type leasing struct {
 	dedup.LeaseRequest
-	holds *holds
-	queue *queue
-	view  view
-	now   dedup.Time
+	dispatcher *dispatcher
+	queue      *queue
+	view       view
+	now        dedup.Time
 
 	examined int
 	wait     time.Duration
@@ -31,40 +30,48 @@ type leasing struct {
 
 // Lease implements [dedup.Store].
 func (s *Store) Lease(_ context.Context, request dedup.LeaseRequest) ([]dedup.Lease, time.Duration, error) {
-	l := &leasing{LeaseRequest: request, holds: &s.holds, now: dedup.At(time.Now()), wait: time.Minute}
+	l := &leasing{LeaseRequest: request, dispatcher: &s.dispatcher, now: dedup.At(time.Now()), wait: time.Minute}
 	err := s.withReader(func(x *index) error {
-		err := l.run(x, func() error { return s.writable(x) })
-		for i, r := range l.records {
-			var loadErr error
-			if r.Location.PayloadBytes > leasedPayloadBytes {
-				loadErr = s.loadVault(r)
-			} else {
-				l.leases[i].Payload, loadErr = s.loadPayload(r)
-			}
-			err = cmp.Or(err, loadErr)
+		if err := l.run(x, func() error { return s.writable(x) }); err != nil {
+			return err
 		}
-		return err
+		return s.loadLeased(l)
 	})
 	if err != nil {
 		for _, lease := range l.leases {
-			s.holds.release(&dedup.Change{Key: lease.Event.Key(), Seq: lease.Event.Seq, Ticket: lease.Ticket})
+			s.dispatcher.release(&dedup.Change{Key: lease.Event.Key(), Seq: lease.Event.Seq, Ticket: lease.Ticket})
 		}
 		return nil, 0, err
 	}
 	return l.leases, l.wait, nil
 }
 
+// loadLeased gives the leased events their vaults, and the small ones their payloads.
+func (s *Store) loadLeased(l *leasing) (err error) {
+	for i, r := range l.records {
+		if r.Location.PayloadBytes > leasedPayloadBytes {
+			err = s.loadVault(r)
+		} else {
+			l.leases[i].Payload, err = s.loadPayload(r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (l *leasing) run(x *index, writable func() error) error {
-	l.holds.mu.Lock()
-	defer l.holds.mu.Unlock()
-	l.queue = l.holds.queues[l.Queue]
+	l.dispatcher.mu.Lock()
+	defer l.dispatcher.mu.Unlock()
+	l.queue = l.dispatcher.queues[l.Queue]
 	if l.queue == nil {
 		l.queue = newQueue(l.Queue)
-		l.holds.queues[l.Queue] = l.queue
+		l.dispatcher.queues[l.Queue] = l.queue
 	}
 	if l.queue.order.on != l.Ordered {
 		l.queue.order.on = l.Ordered
-		l.queue.forgetTickets()
+		l.queue.forgetKeys()
 	}
 	if l.queue.idle() {
 		return nil
@@ -92,12 +99,14 @@ func (l *leasing) hasRoom(lane dedup.Lane) bool {
 	return len(l.leases) < l.Limit && (lane != dedup.LaneFailing || l.FailingLimit > 0)
 }
 
+// takeFrom leases from one lane, in order, for as long as there is room.
 func (l *leasing) takeFrom(lane dedup.Lane) error {
 	w := &l.queue.windows[lane]
+	next := 0
 	allDue := true
-	for i := 0; l.hasRoom(lane); {
-		if i == len(w.tickets) {
-			if w.complete || !allDue {
+	for l.hasRoom(lane) {
+		if next == len(w.keys) {
+			if w.complete || !allDue { // the keys past the window are due later still
 				return nil
 			}
 			if err := w.refill(l.view, l.Queue, lane); err != nil {
@@ -105,33 +114,40 @@ func (l *leasing) takeFrom(lane dedup.Lane) error {
 			}
 			continue
 		}
-		t := w.tickets[i]
-		if wait := t.wait(l.now); wait > 0 {
-			l.wait, allDue = min(l.wait, wait), false
-		} else if l.queue.leases[t.seq] == nil {
-			taken, err := l.take(t)
-			if err != nil {
-				return err
-			}
-			if !taken {
-				w.remove(t)
-				continue
-			}
+		key := w.keys[next]
+		if wait := key.wait(l.now); wait > 0 {
+			l.wait = min(l.wait, wait)
+			allDue = false
+			next++
+			continue
 		}
-		i++
+		leased, err := l.take(key)
+		if err != nil {
+			return err
+		}
+		if leased {
+			next++
+		} else {
+			w.remove(key) // a commit, or the waking of its envelope, puts it back
+		}
 	}
 	return nil
 }
 
-// take leases a ticket's delivery, unless that has moved on or must wait for another of its envelope.
-func (l *leasing) take(t ticket) (taken bool, err error) {
+// take leases a key's delivery, and reports whether it is in flight now. It is
+// not if it has moved on, or must wait for another of its envelope.
+func (l *leasing) take(key queueKey) (leased bool, err error) {
+	if l.queue.leases[key.seq] != nil {
+		return true, nil
+	}
 	l.examined++
-	r, err := l.view.pointedTo(t.seq)
+	r, err := l.view.pointedTo(key.seq)
 	if err != nil {
 		return false, err
 	}
-	e, d := r.Event, r.Event.Delivery(l.Queue.Destination)
-	if d == nil || d.State != dedup.Pending || e.Endpoint != l.Queue.Endpoint || ticketOf(e, d) != t {
+	e := r.Event
+	d := e.Delivery(l.Queue.Destination)
+	if d == nil || d.State != dedup.Pending || e.Endpoint != l.Queue.Endpoint || queueKeyOf(e, d) != key {
 		return false, nil
 	}
 	superseded := false
@@ -146,14 +162,18 @@ func (l *leasing) take(t ticket) (taken bool, err error) {
 		}
 		superseded = line.reached > e.CreatedAt
 	}
+	l.grant(r, key.lane, superseded)
+	return true, nil
+}
 
-	if t.lane == dedup.LaneFailing {
+func (l *leasing) grant(r *record, lane dedup.Lane, superseded bool) {
+	if lane == dedup.LaneFailing {
 		l.FailingLimit--
 	}
-	l.holds.token++
-	l.queue.leases[e.Seq] = &lease{token: l.holds.token, envelope: e.Envelope, record: r}
+	e := r.Event
+	ticket := dedup.Ticket{Token: l.dispatcher.newToken(), Destination: l.Queue.Destination}
+	l.queue.leases[e.Seq] = &lease{token: ticket.Token, envelope: e.Envelope, record: r}
 	l.queue.order.busy[e.Envelope]++
 	l.records = append(l.records, r)
-	l.leases = append(l.leases, dedup.Lease{Ticket: dedup.Ticket{Token: l.holds.token, Destination: d.Destination}, Event: e, Superseded: superseded})
-	return true, nil
+	l.leases = append(l.leases, dedup.Lease{Ticket: ticket, Event: e, Superseded: superseded})
 }

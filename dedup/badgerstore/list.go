@@ -27,19 +27,19 @@ type search struct {
 
 // List implements [dedup.Store].
 func (s *Store) List(ctx context.Context, query dedup.Query) (events []*dedup.Event, err error) {
-	h := s.newSearch(query)
-	h.vaults = true
-	h.visit = func(e *dedup.Event) { events = append(events, e) }
-	err = h.run(ctx)
+	q := s.newSearch(query)
+	q.vaults = true
+	q.visit = func(e *dedup.Event) { events = append(events, e) }
+	err = q.run(ctx)
 	return events, err
 }
 
 // Count implements [dedup.Store].
 func (s *Store) Count(ctx context.Context, query dedup.Query) (int, error) {
-	h := s.newSearch(query)
-	h.digestsSuffice = h.countsAlone()
-	err := h.run(ctx)
-	return h.found, err
+	q := s.newSearch(query)
+	q.digestsSuffice = q.countsAlone()
+	err := q.run(ctx)
+	return q.found, err
 }
 
 func (s *Store) newSearch(query dedup.Query) *search {
@@ -53,33 +53,32 @@ func (s *Store) newSearch(query dedup.Query) *search {
 }
 
 // countsAlone reports whether the query is so plain that a span wholly within its bounds need not be read to count it.
-func (h *search) countsAlone() bool {
-	rest := h.Query
-	rest.States, rest.Since, rest.Until, rest.After, rest.Before, rest.Limit = nil, 0, 0, 0, 0, 0
-	return len(h.States) <= 1 && reflect.ValueOf(rest).IsZero()
+func (q *search) countsAlone() bool {
+	plain := dedup.Query{States: q.States, Since: q.Since, Until: q.Until, After: q.After, Before: q.Before, Limit: q.Limit}
+	return len(q.States) <= 1 && reflect.DeepEqual(q.Query, plain)
 }
 
 // countWhole counts a span without reading it, if it may.
-func (h *search) countWhole(sp *span, next, end uint64) (counted bool) {
-	if !h.digestsSuffice || end-next != spanSeqs-1 || !h.InRange(next, sp.earliest) || !h.InRange(end, sp.latest) {
+func (q *search) countWhole(sp *span, next, end uint64) (counted bool) {
+	if !q.digestsSuffice || end-next != spanSeqs-1 || !q.InRange(next, sp.earliest) || !q.InRange(end, sp.latest) {
 		return false
 	}
-	if len(h.States) == 0 {
-		h.found += int(sp.events)
+	if len(q.States) == 0 {
+		q.found += int(sp.events)
 	} else {
-		h.found += sp.inStates(h.states)
+		q.found += sp.inStates(q.states)
 	}
 	return true
 }
 
-func (h *search) over() bool { return h.After+1 >= h.Before || (h.Limit > 0 && h.found >= h.Limit) }
+func (q *search) over() bool { return q.After+1 >= q.Before || (q.Limit > 0 && q.found >= q.Limit) }
 
-func (h *search) run(ctx context.Context) error {
-	head, err := h.store.Head(ctx)
-	h.Before = min(cmp.Or(h.Before, head.Last+1), head.Last+1)
-	for err == nil && !h.over() {
-		err = h.store.withReader(func(x *index) error {
-			return x.view(func(v view) error { return h.advance(x, v) })
+func (q *search) run(ctx context.Context) error {
+	head, err := q.store.Head(ctx)
+	q.Before = min(cmp.Or(q.Before, head.Last+1), head.Last+1)
+	for err == nil && !q.over() {
+		err = q.store.withReader(func(x *index) error {
+			return x.view(func(v view) error { return q.advance(x, v) })
 		})
 		err = cmp.Or(err, ctx.Err())
 	}
@@ -87,76 +86,76 @@ func (h *search) run(ctx context.Context) error {
 }
 
 // advance searches one stretch.
-func (h *search) advance(x *index, v view) error {
-	if len(h.Seqs)+len(h.IDs) > 0 {
-		seqs, err := h.named(v)
-		return cmp.Or(err, h.examineAll(v, seqs, len(seqs)+1))
+func (q *search) advance(x *index, v view) error {
+	if len(q.Seqs)+len(q.IDs) > 0 {
+		seqs, err := q.named(v)
+		return cmp.Or(err, q.examineAll(v, seqs, len(seqs)+1))
 	}
-	from, to := h.nextStretch(x)
-	if h.over() {
+	from, to := q.nextStretch(x)
+	if q.over() {
 		return nil
 	}
-	if prefixes := h.prefixes(); prefixes != nil {
-		most := min(cmp.Or(4*h.Limit, stretchSeqs), stretchSeqs)
-		seqs, err := h.pointedTo(v, prefixes, from, most)
-		return cmp.Or(err, h.examineAll(v, seqs, most))
+	if prefixes := q.prefixes(); prefixes != nil {
+		most := min(cmp.Or(4*q.Limit, stretchSeqs), stretchSeqs)
+		seqs, err := q.pointedTo(v, prefixes, from, most)
+		return cmp.Or(err, q.examineAll(v, seqs, most))
 	}
-	err := v.scan([]byte{tableEvent}, eventKey(from), h.NewestFirst, func(key, value []byte) (bool, error) {
+	err := v.scan([]byte{tableEvent}, eventKey(from), q.NewestFirst, func(key, value []byte) (bool, error) {
 		seq, d := seqAtEnd(key), decodeDigest(value)
 		if seq < min(from, to) || seq > max(from, to) {
 			return false, nil
 		}
-		if d.states&h.states == 0 || !h.InRange(seq, d.received) {
+		if d.states&q.states == 0 || !q.InRange(seq, d.received) {
 			return true, nil
 		}
-		if h.digestsSuffice {
-			h.found++
+		if q.digestsSuffice {
+			q.found++
 			return true, nil
 		}
 		r, err := decodeRecord(key, value)
 		if err == nil {
-			err = h.examine(r)
+			err = q.examine(r)
 		}
-		return !h.over(), err
+		return !q.over(), err
 	})
-	h.pass(to)
+	q.pass(to)
 	return err
 }
 
 // pass moves the search beyond a seq.
-func (h *search) pass(seq uint64) {
-	if h.NewestFirst {
-		h.Before = min(h.Before, seq)
+func (q *search) pass(seq uint64) {
+	if q.NewestFirst {
+		q.Before = min(q.Before, seq)
 	} else {
-		h.After = max(h.After, seq)
+		q.After = max(q.After, seq)
 	}
 }
 
 // ahead returns the next seq of the search, and the last one of its span.
-func (h *search) ahead() (next, endOfSpan uint64) {
-	if h.NewestFirst {
-		return h.Before - 1, max(h.After+1, (h.Before-1)&^(spanSeqs-1))
+func (q *search) ahead() (next, endOfSpan uint64) {
+	if q.NewestFirst {
+		return q.Before - 1, max(q.After+1, (q.Before-1)&^(spanSeqs-1))
 	}
-	return h.After + 1, min(h.Before-1, (h.After+1)|(spanSeqs-1))
+	return q.After + 1, min(q.Before-1, (q.After+1)|(spanSeqs-1))
 }
 
 // nextStretch passes the spans that cannot match, and returns the run of those after them that can.
-func (h *search) nextStretch(x *index) (from, to uint64) {
+func (q *search) nextStretch(x *index) (from, to uint64) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for !h.over() {
-		next, end := h.ahead()
+	for !q.over() {
+		next, end := q.ahead()
 		sp := x.spans[next/spanSeqs]
-		if sp.mayMatch(&h.Query, h.states) && !h.countWhole(sp, next, end) {
+		if sp.mayMatch(&q.Query, q.states) && !q.countWhole(sp, next, end) {
 			break
 		}
-		h.pass(end)
+		q.pass(end)
 	}
-	from, to = h.ahead()
-	beyond := *h
+	from, to = q.ahead()
+	beyond := *q
 	for range stretchSeqs / spanSeqs {
 		next, end := beyond.ahead()
-		if beyond.over() || h.digestsSuffice || !x.spans[next/spanSeqs].mayMatch(&h.Query, h.states) {
+		if beyond.over() || q.digestsSuffice || !x.spans[next/spanSeqs].mayMatch(&q.Query, q.states) {
 			break
 		}
 		to = end
@@ -166,11 +165,11 @@ func (h *search) nextStretch(x *index) (from, to uint64) {
 }
 
 // named returns the seqs that the query gives, or those of its ids.
-func (h *search) named(v view) (seqs []uint64, err error) {
-	if len(h.Seqs) > 0 {
-		return slices.Clone(h.Seqs), nil
+func (q *search) named(v view) (seqs []uint64, err error) {
+	if len(q.Seqs) > 0 {
+		return slices.Clone(q.Seqs), nil
 	}
-	for _, id := range h.IDs {
+	for _, id := range q.IDs {
 		err := v.scan(idPrefix(id), nil, false, func(_, value []byte) (bool, error) {
 			seqs = append(seqs, seqAtEnd(value))
 			return true, nil
@@ -183,25 +182,25 @@ func (h *search) named(v view) (seqs []uint64, err error) {
 }
 
 // prefixes returns those of the keys that lead to every match, or nil if there are none such.
-func (h *search) prefixes() (prefixes [][]byte) {
-	if h.Envelope != "" {
-		return [][]byte{envelopePrefix(h.Envelope)}
+func (q *search) prefixes() (prefixes [][]byte) {
+	if q.Envelope != "" {
+		return [][]byte{envelopePrefix(q.Envelope)}
 	}
-	for _, index := range h.Indexes {
+	for _, index := range q.Indexes {
 		prefixes = append(prefixes, externalPrefix(tagOf(index)))
 	}
-	if prefixes == nil && h.Endpoint != "" && h.Destination != "" && slices.Equal(h.States, []dedup.State{dedup.Pending}) {
-		queue := dedup.Queue{Endpoint: h.Endpoint, Destination: h.Destination}
+	if prefixes == nil && q.Endpoint != "" && q.Destination != "" && slices.Equal(q.States, []dedup.State{dedup.Pending}) {
+		queue := dedup.Queue{Endpoint: q.Endpoint, Destination: q.Destination}
 		return [][]byte{lanePrefix(queue, dedup.LaneFresh), retriedPrefix(queue)}
 	}
 	return prefixes
 }
 
 // pointedTo returns up to most seqs from each prefix.
-func (h *search) pointedTo(v view, prefixes [][]byte, from uint64, most int) (seqs []uint64, err error) {
+func (q *search) pointedTo(v view, prefixes [][]byte, from uint64, most int) (seqs []uint64, err error) {
 	for _, prefix := range prefixes {
 		enough := len(seqs) + most
-		err := v.scan(prefix, withSeq(prefix, from), h.NewestFirst, func(key, _ []byte) (bool, error) {
+		err := v.scan(prefix, withSeq(prefix, from), q.NewestFirst, func(key, _ []byte) (bool, error) {
 			seqs = append(seqs, seqAtEnd(key))
 			return len(seqs) < enough, nil
 		})
@@ -213,44 +212,44 @@ func (h *search) pointedTo(v view, prefixes [][]byte, from uint64, most int) (se
 }
 
 // examineAll examines the first most of seqs, in the search's order. Fewer than that are all there is.
-func (h *search) examineAll(v view, seqs []uint64, most int) error {
+func (q *search) examineAll(v view, seqs []uint64, most int) error {
 	complete := len(seqs) < most
 	slices.Sort(seqs)
 	seqs = slices.Compact(seqs)
-	if h.NewestFirst {
+	if q.NewestFirst {
 		slices.Reverse(seqs)
 	}
 	for _, seq := range seqs[:min(len(seqs), most)] {
-		if h.over() {
+		if q.over() {
 			break
 		}
 		r, err := v.record(seq)
 		if r != nil {
-			err = h.examine(r)
+			err = q.examine(r)
 		}
 		if err != nil {
 			return err
 		}
-		h.pass(seq)
+		q.pass(seq)
 	}
 	if complete {
-		h.After = h.Before
+		q.After = q.Before
 	}
 	return nil
 }
 
-func (h *search) examine(r *record) error {
-	if len(h.Indexes) == 0 && !h.Matches(r.Event) {
+func (q *search) examine(r *record) error {
+	if len(q.Indexes) == 0 && !q.Matches(r.Event) {
 		return nil
 	}
-	if h.vaults {
-		if err := h.store.loadVault(r); err != nil {
+	if q.vaults {
+		if err := q.store.loadVault(r); err != nil {
 			return err
 		}
 	}
-	if len(h.Indexes) == 0 || h.Matches(r.Event) {
-		h.visit(r.Event)
-		h.found++
+	if len(q.Indexes) == 0 || q.Matches(r.Event) {
+		q.visit(r.Event)
+		q.found++
 	}
 	return nil
 }

@@ -32,9 +32,10 @@ func (s *Store) maintain() {
 		case <-s.doubted:
 		case <-ticker.C:
 		}
-		if s.notice(s.log.CheckInPlace()) != nil || s.broken.Load() != nil {
+		if s.noteError(s.log.CheckInPlace()) != nil || s.broken.Load() != nil {
 			return
 		}
+		s.retryFailedWrite()
 		x := s.index // only this goroutine changes it now
 		misplaced++
 		if x != nil && x.inMemory == s.indexBelongsInMemory(x.inMemory) {
@@ -43,9 +44,9 @@ func (s *Store) maintain() {
 		switch {
 		case x == nil || s.doubt.Load() != nil || misplaced >= fullSeconds:
 			s.replaceIndex()
-		case s.upkeep.TryLock():
+		case s.maintenance.TryLock():
 			audits.runIfDue(x, func() { _ = s.audit(s.ctx, func(uint64, digest) {}) }) // a failure sets the doubt
-			s.upkeep.Unlock()
+			s.maintenance.Unlock()
 		}
 	}
 }
@@ -62,20 +63,21 @@ func (a *auditSchedule) runIfDue(x *index, audit func()) {
 		return
 	}
 	audit()
-	a.tables, a.last = tables, start
+	a.tables = tables
+	a.last = start
 	a.notBefore = start.Add(restFactor * time.Since(start))
 }
 
-// audit checks the index as it is now, and calls visit for each event. It needs s.upkeep.
+// audit checks the index as it is now, and calls visit for each event. It needs s.maintenance.
 func (s *Store) audit(ctx context.Context, visit func(uint64, digest)) error {
 	s.writing.Lock()
 	unlock := sync.OnceFunc(s.writing.Unlock)
 	defer unlock()
-	if err := s.trouble(); err != nil {
+	if err := s.unavailable(); err != nil {
 		return err
 	}
 	want := s.index.state
-	return s.notice(s.index.view(func(v view) error {
+	return s.noteError(s.index.view(func(v view) error {
 		unlock()
 		got, err := v.audit(ctx, visit)
 		if err == nil && got != want {
@@ -85,11 +87,11 @@ func (s *Store) audit(ctx context.Context, visit func(uint64, digest)) error {
 	}))
 }
 
-// replaceIndex rebuilds the index. Claims and leases stay, and their holders wait, so nothing is sent twice.
+// replaceIndex rebuilds the index. Claims and leases stay, and their owners wait, so nothing is sent twice.
 func (s *Store) replaceIndex() {
 	s.notReady.Store(&errRebuilding)
-	s.upkeep.Lock()
-	defer s.upkeep.Unlock()
+	s.maintenance.Lock()
+	defer s.maintenance.Unlock()
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if old := s.takeIndex(); old != nil {
@@ -103,7 +105,7 @@ func (s *Store) replaceIndex() {
 		s.notReady.Store(new(fmt.Errorf("the store cannot rebuild its index, and will try again: %w", err)))
 		return
 	}
-	s.holds.forgetTickets()
+	s.dispatcher.forgetKeys()
 	s.reading.Lock()
 	s.index = x
 	s.notReady.Store(nil)
@@ -132,7 +134,7 @@ func (s *Store) checkFiles() (harmed bool) {
 		switch {
 		case !displaced && !cut:
 			continue
-		case s.notice(s.log.CheckInPlace()) != nil:
+		case s.noteError(s.log.CheckInPlace()) != nil:
 			return false // the store must reopen
 		case cut:
 			s.damage.report(lostEvents)

@@ -10,7 +10,7 @@ import (
 // mostEnvelopes bounds the lines and the woken envelopes of a queue. Both can be worked out again.
 const mostEnvelopes = 4096
 
-// order keeps each envelope's events in turn. The ticket of one that must wait
+// order keeps each envelope's events in turn. The key of one that must wait
 // leaves its window, and comes back when its envelope is woken.
 type order struct {
 	on bool
@@ -89,7 +89,7 @@ func (q *queue) wake(envelope string) {
 	switch {
 	case !q.order.on || envelope == "" || (l != nil && len(l.waiting) == 0):
 	case len(q.order.woken) >= mostEnvelopes:
-		q.forgetTickets()
+		q.forgetKeys()
 	default:
 		q.order.woken[envelope] = true
 	}
@@ -109,9 +109,9 @@ func (q *queue) readmitWoken(v view) error {
 		if err != nil {
 			return err
 		}
-		for name, t := range ticketsOf(first.Event) {
+		for name, k := range queueKeysOf(first.Event) {
 			if name == q.Queue {
-				q.windows[t.lane].add(t)
+				q.windows[k.lane].add(k)
 			}
 		}
 	}

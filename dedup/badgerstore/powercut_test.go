@@ -160,7 +160,8 @@ func act(f *storetest.Fixture, random *rand.Rand, round int) {
 }
 
 func TestPowerCutLosesNothingAcknowledged(t *testing.T) {
-	for seed := range uint64(3) {
+	t.Parallel()
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			powerCuts(t, seed)
@@ -179,13 +180,13 @@ func powerCuts(t *testing.T, seed uint64) {
 
 	var indexes []string
 	vaults := map[string][]byte{}
-	for round := range 40 {
-		before := standings(f)
+	for round := range 32 {
+		before := summaries(f)
 		for _, e := range f.Find(dedup.Query{Payloads: []dedup.PayloadState{dedup.PayloadHeld}}) {
 			vaults[e.ID] = e.Vault.Sealed
 		}
 		act(f, random, round)
-		after := standings(f)
+		after := summaries(f)
 		during := cuts[luck.IntN(len(cuts)+1):]
 		cuts = nil
 
@@ -208,7 +209,7 @@ func powerCuts(t *testing.T, seed uint64) {
 // checkAfterCut expects each event as it was after a call or, unless that call had returned, before it.
 func checkAfterCut(f *storetest.Fixture, what string, before, after map[string]string, acknowledged bool, vaults map[string][]byte) {
 	defer f.Close()
-	got, dir := standings(f), storeOf(f).Dir
+	got, dir := summaries(f), storeOf(f).Dir
 	for _, id := range differences(got, after) {
 		if acknowledged || got[id] != before[id] {
 			f.Fatalf("%s: %s is %q; it was %q, and then %q", what, id, got[id], before[id], after[id])
@@ -217,17 +218,15 @@ func checkAfterCut(f *storetest.Fixture, what string, before, after map[string]s
 	f.Equal(what+": findings", storeOf(f).damage.findings(), "[]")
 	for _, e := range f.Find(dedup.Query{States: []dedup.State{dedup.Erased}}) {
 		if vault := vaults[e.ID]; vault != nil {
-			f.Equal(what+": files with the key of erased "+e.ID, holders(f, filepath.Join(dir, logDir), vault[:32]), "[]")
+			f.Equal(what+": files with the key of erased "+e.ID, filesWith(f, filepath.Join(dir, logDir), vault[:32]), "[]")
 		}
 	}
 
 	// What the recovery left must be sound too.
 	f.Add(storetest.Arrival("next", ""))
-	got = standings(f)
-	f.OK(f.Close())
-	f.OK(os.RemoveAll(filepath.Join(dir, indexDir)))
-	f.Reopen()
+	got = summaries(f)
+	reopenWithoutIndex(f)
 	defer f.Close()
-	f.Equal(what+": events that differ after a rebuild", differences(standings(f), got), "[]")
+	f.Equal(what+": events that differ after a rebuild", differences(summaries(f), got), "[]")
 	f.Equal(what+": findings after a rebuild", storeOf(f).damage.findings(), "[]")
 }

@@ -11,92 +11,95 @@ import (
 )
 
 const (
-	windowTickets = 1024
-	refillTickets = 256
+	windowKeys = 1024
+	refillKeys = 256
 )
 
-// ticket is a pending delivery's key in its queue.
-type ticket struct {
+// queueKey is a pending delivery's key in its queue.
+type queueKey struct {
 	lane dedup.Lane
 	// due and failedAt are zero in the fresh lane.
 	due, failedAt dedup.Time
 	seq           uint64
 }
 
-// ticketsOf yields the tickets of an event, which may be nil.
-func ticketsOf(e *dedup.Event) iter.Seq2[dedup.Queue, ticket] {
-	return func(yield func(dedup.Queue, ticket) bool) {
+// queueKeysOf yields the key of each pending delivery of an event, which may be nil.
+func queueKeysOf(e *dedup.Event) iter.Seq2[dedup.Queue, queueKey] {
+	return func(yield func(dedup.Queue, queueKey) bool) {
 		for i := 0; e != nil && i < len(e.Deliveries); i++ {
 			d := &e.Deliveries[i]
-			if d.State == dedup.Pending && !yield(dedup.Queue{Endpoint: e.Endpoint, Destination: d.Destination}, ticketOf(e, d)) {
+			if d.State == dedup.Pending && !yield(dedup.Queue{Endpoint: e.Endpoint, Destination: d.Destination}, queueKeyOf(e, d)) {
 				return
 			}
 		}
 	}
 }
 
-func ticketOf(e *dedup.Event, d *dedup.Delivery) ticket {
-	t := ticket{lane: d.Lane(), seq: e.Seq}
-	if t.lane != dedup.LaneFresh && len(d.Attempts) > 0 {
-		t.due, t.failedAt = d.Due, d.Attempts[len(d.Attempts)-1].At
+func queueKeyOf(e *dedup.Event, d *dedup.Delivery) queueKey {
+	k := queueKey{lane: d.Lane(), seq: e.Seq}
+	if k.lane != dedup.LaneFresh && len(d.Attempts) > 0 {
+		k.due = d.Due
+		k.failedAt = d.Attempts[len(d.Attempts)-1].At
 	}
-	return t
+	return k
 }
 
-func (t ticket) key(queue dedup.Queue) []byte {
-	key := lanePrefix(queue, t.lane)
-	if t.lane != dedup.LaneFresh {
-		key = binary.BigEndian.AppendUint64(key, uint64(t.due))
-		key = binary.BigEndian.AppendUint64(key, uint64(t.failedAt))
+func (k queueKey) encode(queue dedup.Queue) []byte {
+	key := lanePrefix(queue, k.lane)
+	if k.lane != dedup.LaneFresh {
+		key = binary.BigEndian.AppendUint64(key, uint64(k.due))
+		key = binary.BigEndian.AppendUint64(key, uint64(k.failedAt))
 	}
-	return binary.BigEndian.AppendUint64(key, t.seq)
+	return binary.BigEndian.AppendUint64(key, k.seq)
 }
 
-func parseTicket(lane dedup.Lane, afterPrefix []byte) ticket {
-	t := ticket{lane: lane, seq: seqAtEnd(afterPrefix)}
+func parseQueueKey(lane dedup.Lane, afterPrefix []byte) queueKey {
+	k := queueKey{lane: lane, seq: seqAtEnd(afterPrefix)}
 	if lane != dedup.LaneFresh {
-		t.due = dedup.Time(binary.BigEndian.Uint64(afterPrefix))
-		t.failedAt = dedup.Time(binary.BigEndian.Uint64(afterPrefix[8:]))
+		k.due = dedup.Time(binary.BigEndian.Uint64(afterPrefix))
+		k.failedAt = dedup.Time(binary.BigEndian.Uint64(afterPrefix[8:]))
 	}
-	return t
+	return k
 }
 
-// compare orders the tickets of a lane as their keys are.
-func (t ticket) compare(other ticket) int {
-	return cmp.Or(cmp.Compare(t.due, other.due), cmp.Compare(t.failedAt, other.failedAt), cmp.Compare(t.seq, other.seq))
+// compare orders the keys of a lane as Badger does.
+func (k queueKey) compare(other queueKey) int {
+	return cmp.Or(cmp.Compare(k.due, other.due), cmp.Compare(k.failedAt, other.failedAt), cmp.Compare(k.seq, other.seq))
 }
 
 // wait is zero for a failure that seems to lie ahead: the clock has been set back.
-func (t ticket) wait(now dedup.Time) time.Duration {
-	if t.failedAt > now {
+func (k queueKey) wait(now dedup.Time) time.Duration {
+	if k.failedAt > now {
 		return 0
 	}
-	return time.Duration(max(0, t.due-now)) * time.Microsecond
+	return time.Duration(max(0, k.due-now)) * time.Microsecond
 }
 
-// window has the first tickets of a lane, in order. Commits keep it current, so
+// window has the first keys of a lane, in order. Commits keep it current, so
 // that Badger is read only for a backlog, and never over the tombstones at its head.
 type window struct {
-	tickets []ticket
+	keys []queueKey
 	// Badger has been read up to last, or to the lane's end if complete.
-	last     ticket
+	last     queueKey
 	complete bool
 }
 
-func (w *window) add(t ticket) {
-	i, found := slices.BinarySearchFunc(w.tickets, t, ticket.compare)
-	if found || (!w.complete && t.compare(w.last) > 0) {
+func (w *window) add(k queueKey) {
+	i, found := slices.BinarySearchFunc(w.keys, k, queueKey.compare)
+	if found || (!w.complete && k.compare(w.last) > 0) {
 		return
 	}
-	w.tickets = slices.Insert(w.tickets, i, t)
-	if n := len(w.tickets); n > windowTickets {
-		w.tickets, w.last, w.complete = w.tickets[:n-1], w.tickets[n-2], false
+	w.keys = slices.Insert(w.keys, i, k)
+	if n := len(w.keys); n > windowKeys {
+		w.keys = w.keys[:n-1]
+		w.last = w.keys[n-2]
+		w.complete = false
 	}
 }
 
-func (w *window) remove(t ticket) {
-	if i, found := slices.BinarySearchFunc(w.tickets, t, ticket.compare); found {
-		w.tickets = slices.Delete(w.tickets, i, i+1)
+func (w *window) remove(k queueKey) {
+	if i, found := slices.BinarySearchFunc(w.keys, k, queueKey.compare); found {
+		w.keys = slices.Delete(w.keys, i, i+1)
 	}
 }
 
@@ -104,13 +107,13 @@ func (w *window) refill(v view, queue dedup.Queue, lane dedup.Lane) error {
 	prefix, after := lanePrefix(queue, lane), w.last
 	after.lane = lane
 	after.seq++
-	enough := len(w.tickets) + refillTickets
-	err := v.scan(prefix, after.key(queue), false, func(key, _ []byte) (bool, error) {
-		w.last = parseTicket(lane, key[len(prefix):])
-		w.tickets = append(w.tickets, w.last)
-		return len(w.tickets) < enough, nil
+	enough := len(w.keys) + refillKeys
+	err := v.scan(prefix, after.encode(queue), false, func(key, _ []byte) (bool, error) {
+		w.last = parseQueueKey(lane, key[len(prefix):])
+		w.keys = append(w.keys, w.last)
+		return len(w.keys) < enough, nil
 	})
-	w.complete = err == nil && len(w.tickets) < enough
+	w.complete = err == nil && len(w.keys) < enough
 	return err
 }
 
@@ -133,8 +136,8 @@ func newQueue(name dedup.Queue) *queue {
 	return &queue{Queue: name, leases: map[uint64]*lease{}, order: newOrder()}
 }
 
-// forgetTickets has the queue read from Badger again.
-func (q *queue) forgetTickets() {
+// forgetKeys has the queue read from Badger again.
+func (q *queue) forgetKeys() {
 	q.windows = [dedup.Lanes]window{}
 	clear(q.order.lines)
 	clear(q.order.woken)
@@ -147,7 +150,7 @@ func (q *queue) idle() bool {
 		if !q.windows[i].complete {
 			return false
 		}
-		waiting += len(q.windows[i].tickets)
+		waiting += len(q.windows[i].keys)
 	}
 	return waiting == 0 && len(q.order.woken) == 0
 }

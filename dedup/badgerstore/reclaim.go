@@ -13,7 +13,7 @@ import (
 const (
 	// frameBytes is about what an event takes in the log, besides its payload.
 	frameBytes = 320
-	// passSegments bounds the seqs that are held in memory between two audits.
+	// passSegments bounds the seqs that are kept in memory between two audits.
 	passSegments = 64
 	moveEvents   = 256
 )
@@ -24,9 +24,9 @@ func (s *Store) Reclaim(ctx context.Context, expired dedup.Time) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
-	s.upkeep.Lock()
-	defer s.upkeep.Unlock()
-	if err := s.trouble(); err != nil {
+	s.maintenance.Lock()
+	defer s.maintenance.Unlock()
+	if err := s.unavailable(); err != nil {
 		return err
 	}
 
@@ -155,6 +155,6 @@ func (s *Store) moveSome(x *index, seqs []uint64, from uint32) (rest []uint64, e
 		return seqs, err
 	}
 	steps, err := s.write(x, writes)
-	s.holds.follow(steps, nil)
+	s.dispatcher.update(steps, nil)
 	return seqs, err
 }

@@ -1,7 +1,6 @@
 package badgerstore
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 
@@ -12,7 +11,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/codec"
 )
 
-// Each key of the index starts with one of these. None holds personal data, nor
+// Each key of the index starts with one of these. None has personal data, nor
 // does any value, since Badger cannot erase. Only the first four have a value.
 const (
 	tableState    = 'm' // → indexState
@@ -60,9 +59,9 @@ const digestBytes = 8 + 1 + 4
 // stateSet has a bit for each of [dedup.States].
 type stateSet uint8
 
-func statesWhere(holds func(dedup.State) bool) (set stateSet) {
+func statesWhere(wanted func(dedup.State) bool) (set stateSet) {
 	for i, state := range dedup.States {
-		if holds(state) {
+		if wanted(state) {
 			set |= 1 << i
 		}
 	}
@@ -75,12 +74,10 @@ func (r *record) digest() digest {
 
 func (r *record) encode() []byte {
 	d := r.digest()
-	buffer := bytes.NewBuffer(make([]byte, 0, 320))
-	buffer.Write(binary.BigEndian.AppendUint64(buffer.AvailableBuffer(), uint64(d.received)))
-	buffer.WriteByte(byte(d.states))
-	buffer.Write(binary.BigEndian.AppendUint32(buffer.AvailableBuffer(), d.base))
-	codec.EncodeTo(buffer, r)
-	return buffer.Bytes()
+	value := binary.BigEndian.AppendUint64(make([]byte, 0, digestBytes), uint64(d.received))
+	value = append(value, byte(d.states))
+	value = binary.BigEndian.AppendUint32(value, d.base)
+	return append(value, codec.Encode(r)...)
 }
 
 func decodeDigest(value []byte) digest {
@@ -143,9 +140,9 @@ func (r *record) pointers() (keys [][]byte) {
 	if len(r.Tag) > 0 {
 		keys = append(keys, withSeq(externalPrefix(r.Tag), e.Seq))
 	}
-	for queue, t := range ticketsOf(e) {
-		keys = append(keys, t.key(queue))
-		if t.lane != dedup.LaneFresh {
+	for queue, k := range queueKeysOf(e) {
+		keys = append(keys, k.encode(queue))
+		if k.lane != dedup.LaneFresh {
 			keys = append(keys, withSeq(retriedPrefix(queue), e.Seq))
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 )
 
-// replayEvents fit in one transaction of the index.
-const replayEvents = 1000
+// catchUpEvents fit in one transaction of the index.
+const catchUpEvents = 1000
 
 // loadIndex opens the index, or makes a new one if there is any doubt of it, and brings it up to date.
 // If the log is incomplete, the index is all that is left of some events.
@@ -48,7 +48,7 @@ func (s *Store) loadIndex(ctx context.Context, incomplete bool) (*index, error) 
 		err = indexError("it is older than the whole log") // so it has missed what the reclaimed segments said
 	}
 	if err == nil {
-		err = s.replay(ctx, x)
+		err = s.catchUp(ctx, x)
 	}
 	if errors.Is(err, errIndex) {
 		x.discard()
@@ -72,7 +72,7 @@ func (s *Store) rebuild(ctx context.Context, inMemory bool) (*index, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.replay(ctx, x); err != nil {
+	if err := s.catchUp(ctx, x); err != nil {
 		return nil, errors.Join(err, s.closeIndex(x))
 	}
 	return x, nil
@@ -87,8 +87,8 @@ func (s *Store) closeIndex(x *index) error {
 	return nil
 }
 
-// replayer applies the log's entries to an index, some at a time.
-type replayer struct {
+// indexer applies the log's entries to an index, some at a time.
+type indexer struct {
 	store *Store
 	index *index
 	steps []step
@@ -98,10 +98,10 @@ type replayer struct {
 	end   seglog.Position
 }
 
-// replay brings x up to the end of the log, and reads the settings. Every
+// catchUp brings x up to the end of the log, and reads the settings. Every
 // segment begins with all of those, but a crash may have torn the last one's.
-func (s *Store) replay(ctx context.Context, x *index) error {
-	r := &replayer{store: s, index: x, bySeq: map[uint64]int{}, end: x.state.Applied}
+func (s *Store) catchUp(ctx context.Context, x *index) error {
+	r := &indexer{store: s, index: x, bySeq: map[uint64]int{}, end: x.state.Applied}
 	segments := s.log.Segments()
 	for len(segments) > 2 && segments[0].Number < r.end.Segment {
 		segments = segments[1:]
@@ -136,7 +136,7 @@ func (s *Store) markDamaged(number uint32) {
 	s.damagedSegment.Store(max(s.damagedSegment.Load(), number))
 }
 
-func (r *replayer) add(found seglog.Entry) error {
+func (r *indexer) add(found seglog.Entry) error {
 	var logged entry
 	if err := codec.Decode(found.Record, &logged); err != nil {
 		return err
@@ -162,15 +162,16 @@ func (r *replayer) add(found seglog.Entry) error {
 		r.wipe = append(r.wipe, next.before.Location)
 	}
 	current.after = next.after
-	r.head, r.end = max(r.head, seq), found.End
-	if len(r.steps) < replayEvents {
+	r.head = max(r.head, seq)
+	r.end = found.End
+	if len(r.steps) < catchUpEvents {
 		return nil
 	}
 	return r.flush()
 }
 
 // stepOf returns the step of an event in the batch, which it adds if need be.
-func (r *replayer) stepOf(seq uint64) (*step, error) {
+func (r *indexer) stepOf(seq uint64) (*step, error) {
 	if i, found := r.bySeq[seq]; found {
 		return &r.steps[i], nil
 	}
@@ -189,13 +190,14 @@ func (r *replayer) stepOf(seq uint64) (*step, error) {
 	return &r.steps[len(r.steps)-1], nil
 }
 
-func (r *replayer) flush() error {
+func (r *indexer) flush() error {
 	if err := r.store.writable(r.index); err != nil {
 		return err
 	}
 	steps := slices.DeleteFunc(r.steps, func(s step) bool { return s.before == nil && s.after == nil })
-	err := r.store.follow(r.index, steps, r.end, r.head, r.wipe...)
-	r.steps, r.wipe = nil, nil
+	err := r.store.updateIndex(r.index, steps, r.end, r.head, r.wipe...)
+	r.steps = nil
+	r.wipe = nil
 	clear(r.bySeq)
 	return err
 }

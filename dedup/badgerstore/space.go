@@ -68,7 +68,7 @@ func (s *Store) requireFree(needed int64) error {
 
 // admit returns why a new event of some bytes cannot be stored, if it cannot.
 func (s *Store) admit(bytes int) error {
-	if err := cmp.Or(s.trouble(), s.stalled()); err != nil {
+	if err := cmp.Or(s.unavailable(), s.stalled()); err != nil {
 		return err
 	}
 	return s.requireFree(s.reserve() + int64(bytes))

@@ -2,8 +2,6 @@ package badgerstore
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,6 +17,7 @@ func prune(f *storetest.Fixture, retention, after time.Duration) {
 }
 
 func TestPruningGivesSpaceBackAndSparesTheRest(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	f := fixtureAt(t, dir)
 	fill(f, "evt", 4000, 20_000)
@@ -29,18 +28,14 @@ func TestPruningGivesSpaceBackAndSparesTheRest(t *testing.T) {
 	if size := storeOf(f).log.Size(); size > 3<<20 {
 		t.Errorf("the log has %d bytes for 40 payloads and 4,000 ids", size)
 	}
-	want := standings(f)
-	f.OK(f.Close())
-	f.OK(os.RemoveAll(filepath.Join(dir, indexDir)))
-	f.Reopen()
-	f.Equal("events that differ after a rebuild", differences(standings(f), want), "[]")
+	want := summaries(f)
+	reopenWithoutIndex(f)
+	f.Equal("events that differ after a rebuild", differences(summaries(f), want), "[]")
 	f.Equal("events with payloads", len(f.Find(dedup.Query{Payloads: []dedup.PayloadState{dedup.PayloadHeld}})), 40)
 
 	answerAll(f, 20, 204, 0)
 	prune(f, time.Hour, 8*day)
-	f.OK(f.Close())
-	f.OK(os.RemoveAll(filepath.Join(dir, indexDir)))
-	f.Reopen()
+	reopenWithoutIndex(f)
 	f.Equal("once the ids have gone too", len(f.Find(dedup.Query{})), 20)
 	f.Add(storetest.Arrival("next", ""))
 	f.Equal("the next seq", f.Get("next").Seq, 4001)
@@ -48,6 +43,7 @@ func TestPruningGivesSpaceBackAndSparesTheRest(t *testing.T) {
 }
 
 func TestAnExpiredPayloadLeavesTheDiskWithinADay(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	f := fixtureAt(t, dir)
 	fill(f, "evt", 200, 5000)
@@ -56,14 +52,15 @@ func TestAnExpiredPayloadLeavesTheDiskWithinADay(t *testing.T) {
 	f.OK(err)
 
 	prune(f, 30*day, 30*day+time.Minute)
-	f.Equal("files with its key, once it expires", holders(f, dir, expired.Vault.Sealed), "[]")
-	f.Equal("segments, as so little garbage is not worth a copy", len(holders(f, dir, sealed[0])), 1)
+	f.Equal("files with its key, once it expires", filesWith(f, dir, expired.Vault.Sealed), "[]")
+	f.Equal("segments, as so little garbage is not worth a copy", len(filesWith(f, dir, sealed[0])), 1)
 	prune(f, 30*day, 31*day)
-	f.Equal("files with its sealed bytes, a day later", holders(f, dir, sealed[0]), "[]")
+	f.Equal("files with its sealed bytes, a day later", filesWith(f, dir, sealed[0]), "[]")
 	f.Equal("the backlog", len(answerAll(f, 200, 204, 0)), 199)
 }
 
 func TestAFailingAppGrowsNothing(t *testing.T) {
+	t.Parallel()
 	f := fixtureAt(t, t.TempDir())
 	var destinations []string
 	for i := range 11 {
@@ -89,6 +86,7 @@ func TestAFailingAppGrowsNothing(t *testing.T) {
 }
 
 func TestOnALowDiskHistoryGoesBeforeEvents(t *testing.T) {
+	t.Parallel()
 	var minFree atomic.Int64
 	o := optionsAt(t.TempDir())
 	o.MinFreeDisk = minFree.Load

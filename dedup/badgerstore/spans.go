@@ -25,7 +25,8 @@ func (s spans) count(seq uint64, d digest, n int16) {
 		sp = &span{earliest: d.received, latest: d.received}
 		s[seq/spanSeqs] = sp
 	}
-	sp.earliest, sp.latest = min(sp.earliest, d.received), max(sp.latest, d.received)
+	sp.earliest = min(sp.earliest, d.received)
+	sp.latest = max(sp.latest, d.received)
 	sp.events += n
 	for bit := range sp.inState {
 		sp.inState[bit] += n * int16(d.states>>bit&1)

@@ -9,7 +9,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore/internal/seglog"
 )
 
-// The spare file holds room that another program cannot take. On a full disk it is
+// The spare file keeps room that another program cannot take. On a full disk it is
 // given up step by step, so that outcomes, erasures and a reclaim can still be written.
 const (
 	spareFile = "SPARE"

@@ -1,5 +1,5 @@
 // Package badgerstore is the default [dedup.Store]: a directory that one process
-// holds. An append-only log is the truth, and Badger is an index of it that is
+// owns. An append-only log is the truth, and Badger is an index of it that is
 // rebuilt on any doubt. docs/architecture.md explains the design.
 package badgerstore
 
@@ -23,7 +23,7 @@ import (
 
 const (
 	batchWeight = 2 << 20
-	// A write that takes this long has outlasted the sender's patience.
+	// A write that takes this long has outlasted the sender's timeout.
 	stallTime = 10 * time.Second
 )
 
@@ -49,14 +49,14 @@ type Store struct {
 	log          *seglog.Log
 	damage       *damageLog
 	group        *batch.Group[*dedup.Change]
-	holds        holds
+	dispatcher   dispatcher
 	changed      batch.Signal
 	queueChanged dedup.QueueSignals
 
 	// Take these in this order.
-	upkeep  sync.Mutex   // for one audit, reclaim or rebuild at a time
-	writing sync.Mutex   // for one writer at a time
-	reading sync.RWMutex // readers share it, so that what they have found stays in place
+	maintenance sync.Mutex   // for one audit, reclaim or rebuild at a time
+	writing     sync.Mutex   // for one writer at a time
+	reading     sync.RWMutex // readers share it, so that what they have found stays in place
 	// index changes under all three. It is nil only while notReady is set.
 	index *index
 
@@ -68,10 +68,11 @@ type Store struct {
 	broken, doubt, notReady atomic.Pointer[error]
 
 	writingSince   atomic.Pointer[time.Time] // nil between writes
+	lastFailure    atomic.Pointer[writeFailure]
 	freeReading    atomic.Pointer[freeReading]
 	unfinished     atomic.Int64  // deliveries
 	damagedSegment atomic.Uint32 // the last that a scan found so
-	keptGarbage    int64         // what the last whole reclaim could not free; under upkeep
+	keptGarbage    int64         // what the last whole reclaim could not free; under maintenance
 	spareBytes     int64         // the spare file's size, once it has been written; under writing
 
 	ctx        context.Context // ends with Close
@@ -90,7 +91,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 	}
 	s := &Store{Options: o, settings: map[string][]byte{}, doubted: make(chan struct{}, 1)}
 	s.damage = &damageLog{path: s.path(damageFile), log: o.Log}
-	s.holds = holds{claims: map[dedup.Key]uint64{}, queues: map[dedup.Queue]*queue{}}
+	s.dispatcher = dispatcher{claims: map[dedup.Key]uint64{}, queues: map[dedup.Queue]*queue{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.group = batch.NewGroup(batchWeight, (*dedup.Change).Weight, s.commit)
 	if err := s.open(ctx); err != nil {
@@ -108,7 +109,7 @@ func Open(ctx context.Context, o Options) (*Store, error) {
 }
 
 func (s *Store) open(ctx context.Context) error {
-	if err := s.claimDirectory(); err != nil {
+	if err := s.lockDirectory(); err != nil {
 		return err
 	}
 	log, incomplete, err := seglog.Open(s.path(logDir), s.disk)
@@ -129,8 +130,8 @@ func (s *Store) open(ctx context.Context) error {
 	return s.upgrade(ctx)
 }
 
-// trouble returns why the store cannot be used now, if it cannot.
-func (s *Store) trouble() error {
+// unavailable returns why the store cannot be used now, if it cannot.
+func (s *Store) unavailable() error {
 	if err := cmp.Or(s.broken.Load(), s.notReady.Load()); err != nil {
 		return *err
 	}
@@ -146,8 +147,8 @@ func (s *Store) stalled() error {
 	return fmt.Errorf("a write to %s has not finished in %s; check the disk, and it resumes by itself", s.Dir, stallTime)
 }
 
-// notice acts on what an error says of the store, and returns it.
-func (s *Store) notice(err error) error {
+// noteError acts on what an error says of the store, and returns it.
+func (s *Store) noteError(err error) error {
 	switch {
 	case errors.Is(err, seglog.ErrDisplaced), errors.Is(err, seglog.ErrUncertain):
 		s.broken.CompareAndSwap(nil, new(fmt.Errorf("the store in %s must reopen: %w", s.Dir, err)))
@@ -165,10 +166,10 @@ func (s *Store) notice(err error) error {
 func (s *Store) withReader(read func(*index) error) error {
 	s.reading.RLock()
 	defer s.reading.RUnlock()
-	if err := s.trouble(); err != nil {
+	if err := s.unavailable(); err != nil {
 		return err
 	}
-	return s.notice(read(s.index))
+	return s.noteError(read(s.index))
 }
 
 // Totals implements [dedup.Store].
@@ -204,10 +205,10 @@ func (*Store) Shared() bool { return false }
 
 // Health implements [dedup.Store].
 func (s *Store) Health(context.Context) dedup.Health {
-	_ = s.notice(s.log.CheckInPlace()) // Refusing has it
+	_ = s.noteError(s.log.CheckInPlace()) // Refusing has it
 	return dedup.Health{
 		Size: s.size(), Free: s.free(), Reserve: s.reserve(),
-		Refusing: s.admit(0), Broken: s.broken.Load() != nil, Damage: s.damage.list(),
+		Refusing: s.refusing(), Broken: s.broken.Load() != nil, Damage: s.damage.list(),
 	}
 }
 
@@ -216,8 +217,8 @@ func (s *Store) Close() (err error) {
 	s.stop()
 	s.group.Close()
 	s.background.Wait()
-	s.upkeep.Lock()
-	defer s.upkeep.Unlock()
+	s.maintenance.Lock()
+	defer s.maintenance.Unlock()
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	broken := s.broken.Swap(&batch.ErrClosed)

@@ -43,6 +43,7 @@ func fixtureAt(t *testing.T, dir string) *storetest.Fixture { return fixtureWith
 func storeOf(f *storetest.Fixture) *Store { return f.Store.(*Store) }
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	storetest.Run(t, storetest.Backend{New: func(t *testing.T) func() dedup.Store { return opener(t, optionsAt(t.TempDir())) }})
 }
 
@@ -106,8 +107,8 @@ func listing(f *storetest.Fixture, dir string) (paths []string) {
 	return paths
 }
 
-// holders returns the files under dir that contain data.
-func holders(f *storetest.Fixture, dir string, data []byte) (paths []string) {
+// filesWith returns the files under dir that contain data.
+func filesWith(f *storetest.Fixture, dir string, data []byte) (paths []string) {
 	for _, path := range listing(f, dir) {
 		if content, _ := os.ReadFile(path); bytes.Contains(content, data) {
 			paths = append(paths, path)
@@ -120,27 +121,54 @@ func damage(f *storetest.Fixture) string {
 	return strings.Join(f.Store.Health(f.Context()).Damage, "\n")
 }
 
-// standings says of each event what must outlast the index.
-func standings(f *storetest.Fixture) map[string]string {
+// summaries says of each event what must outlast the index. Every payload must open.
+func summaries(f *storetest.Fixture) map[string]string {
+	f.Helper()
+	all := summariesWithDamage(f)
+	for id, summary := range all {
+		if strings.HasSuffix(summary, unreadable) {
+			f.Fatalf("the payload of %s cannot be opened", id)
+		}
+	}
+	return all
+}
+
+const unreadable = " body unreadable"
+
+// summariesWithDamage is summaries for a store in which a payload may be damaged.
+func summariesWithDamage(f *storetest.Fixture) map[string]string {
 	all := map[string]string{}
 	f.OK(f.EachWithPayload(f.Context(), dedup.Query{}, func(e *dedup.Event, sealed []byte) error {
-		standing := fmt.Sprint(e.Seq, e.Type, e.Envelope, e.Payload)
+		summary := fmt.Sprint(e.Seq, e.Type, e.Envelope, e.Payload)
 		for _, d := range e.Deliveries {
-			standing += fmt.Sprint(" ", d.Destination, d.State, d.Reached, d.Replay)
+			summary += fmt.Sprint(" ", d.Destination, d.State, d.Reached, d.Replay)
 		}
-		if message, err := f.Message(f.Context(), e, sealed); err == nil {
-			standing += fmt.Sprint(" body ", checksum(nil, message.Body))
+		message, err := f.Message(f.Context(), e, sealed)
+		switch {
+		case err == nil:
+			summary += fmt.Sprint(" body ", checksum(nil, message.Body))
+		case errors.Is(err, dedup.ErrDamaged):
+			summary += unreadable
+		case !errors.Is(err, dedup.ErrGone) || e.Payload == dedup.PayloadHeld:
+			return err
 		}
-		all[e.ID] = standing
+		all[e.ID] = summary
 		return nil
 	}))
 	return all
 }
 
+// reopenWithoutIndex has the store rebuild its index from the log.
+func reopenWithoutIndex(f *storetest.Fixture) {
+	f.OK(f.Close())
+	f.OK(os.RemoveAll(storeOf(f).path(indexDir)))
+	f.Reopen()
+}
+
 // differences returns the ids that stand otherwise in got than in want.
 func differences(got, want map[string]string) (ids []string) {
-	for id, standing := range want {
-		if got[id] != standing {
+	for id, summary := range want {
+		if got[id] != summary {
 			ids = append(ids, id)
 		}
 	}
@@ -169,6 +197,7 @@ func fillMixed(f *storetest.Fixture, each int) {
 }
 
 func TestCrashLosesNothing(t *testing.T) {
+	t.Parallel()
 	f := fixtureAt(t, t.TempDir())
 	fillMixed(f, 400)
 	inFlight := f.Take(1, false)
@@ -176,16 +205,17 @@ func TestCrashLosesNothing(t *testing.T) {
 
 	after := fixtureAt(t, dir)
 	f.Equal("damage", damage(after), "")
-	f.Equal("events that differ", differences(standings(after), standings(f)), "[]")
+	f.Equal("events that differ", differences(summaries(after), summaries(f)), "[]")
 	f.Equal("the one in flight goes again", storetest.Leased(after.Take(1, false)), storetest.Leased(inFlight))
 	f.Equal("history", after.Get("evt900"), f.Get("evt900"))
 }
 
 func TestTheLogAloneHasEverything(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	f := fixtureAt(t, dir)
 	fillMixed(f, 400)
-	want := standings(f)
+	want := summaries(f)
 	totals, err := f.Totals(t.Context())
 	f.OK(err)
 	f.OK(f.Close())
@@ -193,7 +223,7 @@ func TestTheLogAloneHasEverything(t *testing.T) {
 
 	f.Reopen()
 	f.Equal("damage", damage(f), "")
-	f.Equal("events that differ", differences(standings(f), want), "[]")
+	f.Equal("events that differ", differences(summaries(f), want), "[]")
 	rebuilt, err := f.Totals(t.Context())
 	f.OK(err)
 	f.Equal("totals", rebuilt, totals)
@@ -205,6 +235,7 @@ func TestTheLogAloneHasEverything(t *testing.T) {
 }
 
 func TestErasureLeavesNoKeyInAnyFile(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	f := fixtureAt(t, dir)
 	add := func(id string, size int) {
@@ -227,14 +258,14 @@ func TestErasureLeavesNoKeyInAnyFile(t *testing.T) {
 		secrets = append(secrets, e.Vault.Sealed[:32], e.Vault.Index, []byte("customer of victim"))
 	}
 	for _, secret := range secrets {
-		f.Equal("in the log beforehand", len(holders(f, filepath.Join(dir, logDir), secret)) > 0, true)
+		f.Equal("in the log beforehand", len(filesWith(f, filepath.Join(dir, logDir), secret)) > 0, true)
 	}
 	var arriving sync.WaitGroup
 	arriving.Go(func() { fill(f, "meanwhile", 500, 100) })
 	f.OK(f.Erase(t.Context(), seqs, time.Now()))
 	arriving.Wait()
 	for _, secret := range secrets {
-		f.Equal("files that still hold it", holders(f, dir, secret), "[]")
+		f.Equal("files that still hold it", filesWith(f, dir, secret), "[]")
 	}
 	f.Reopen()
 	f.Equal("events", len(f.Find(dedup.Query{})), 2502)
@@ -243,6 +274,7 @@ func TestErasureLeavesNoKeyInAnyFile(t *testing.T) {
 }
 
 func TestADisplacedDirectoryTakesNoMoreEvents(t *testing.T) {
+	t.Parallel()
 	for name, displace := range map[string]func(dir string) error{
 		"deleted": os.RemoveAll,
 		"replaced": func(dir string) error {
@@ -265,6 +297,7 @@ func TestADisplacedDirectoryTakesNoMoreEvents(t *testing.T) {
 }
 
 func TestOpenRefuses(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	f := fixtureAt(t, dir)
 	_, err := Open(t.Context(), optionsAt(dir))
@@ -276,12 +309,13 @@ func TestOpenRefuses(t *testing.T) {
 }
 
 func TestABacklogLongerThanAWindowDrainsInOrder(t *testing.T) {
+	t.Parallel()
 	f := fixtureAt(t, t.TempDir())
 	f.Take(1, false) // so that commits fill the window
-	fill(f, "evt", 3*windowTickets, 10)
-	failing := answerAll(f, 2*windowTickets, 500, 0)
-	ids := answerAll(f, 9*windowTickets, 204, 0)
-	f.Equal("deliveries", len(ids), 3*windowTickets)
+	fill(f, "evt", 3*windowKeys, 10)
+	failing := answerAll(f, 2*windowKeys, 500, 0)
+	ids := answerAll(f, 9*windowKeys, 204, 0)
+	f.Equal("deliveries", len(ids), 3*windowKeys)
 	f.Equal("the untried ones first", slices.Contains(failing, ids[0]), false)
 	f.Equal("left", len(f.Find(dedup.Query{Unfinished: true})), 0)
 }

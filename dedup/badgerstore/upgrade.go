@@ -158,7 +158,7 @@ func (s *Store) forgetAllBut(kept map[uint64]bool) error {
 			return true, err
 		})
 	})
-	for some := range slices.Chunk(changes, replayEvents) {
+	for some := range slices.Chunk(changes, catchUpEvents) {
 		err = cmp.Or(err, s.commit(some))
 	}
 	return err

@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -17,12 +18,17 @@ func (s *Store) Apply(_ context.Context, changes ...*dedup.Change) error {
 // commit makes a batch in one transaction of two round trips: lock and read, then write.
 func (s *Store) commit(changes []*dedup.Change) error {
 	writes, counted, err := s.transact(s.ctx, changes, `COMMIT`)
-	s.noteWrite(err)
-	if err == nil {
-		s.unfolded.Add(int64(counted))
-		s.signalChange(dedup.QueuesOfBatch(changes, writes))
+	if err != nil {
+		s.noteWrite(err)
+		return err
 	}
-	return err
+	// Another kind of write may work where an event does not.
+	if slices.ContainsFunc(writes, func(w *dedup.Write) bool { return w.NewVault() != nil }) {
+		s.noteWrite(nil)
+	}
+	s.unfolded.Add(int64(counted))
+	s.signalChange(dedup.QueuesOfBatch(changes, writes))
+	return nil
 }
 
 // transact makes changes, and ends with the statement end. It returns its writes, and how many rows it added to the counts.
@@ -32,20 +38,20 @@ func (s *Store) transact(ctx context.Context, changes []*dedup.Change, end strin
 			stored  storedEvents
 			numbers numbering
 		)
-		released := map[heldThing]bool{}
+		released := map[ticketID]bool{}
 		err := preparedTrip(ctx, conn, func(statements *pgx.Batch) {
-			begin(statements, patienceFor(changes), true)
+			begin(statements, idleLimitFor(changes), true)
 			stored.lockAndLoad(statements, changes)
-			releaseHolds(statements, changes, released)
+			releaseTickets(statements, changes, released)
 			numbers.reserve(statements, changes)
 		})
 		if err != nil {
 			return err
 		}
 		for _, change := range changes {
-			thing := heldBy(change)
-			change.TicketLost = change.Ticket.Token != 0 && !released[thing]
-			delete(released, thing)
+			id := ticketIDOf(change)
+			change.TicketLost = change.Ticket.Token != 0 && !released[id]
+			delete(released, id)
 		}
 		writes, err = dedup.Plan(changes, &numbers.head, stored.of)
 		if err != nil {
@@ -65,13 +71,13 @@ func (s *Store) transact(ctx context.Context, changes []*dedup.Change, end strin
 	return writes, counted, err
 }
 
-// patienceFor gives a batch a second more for each megabyte that it must upload.
-func patienceFor(changes []*dedup.Change) time.Duration {
+// idleLimitFor gives a batch a second more for each megabyte that it must upload.
+func idleLimitFor(changes []*dedup.Change) time.Duration {
 	size := 0
 	for _, change := range changes {
 		size += len(change.Payload)
 	}
-	return min(usualPatience+time.Duration(size>>20)*time.Second, callTimeout)
+	return min(usualIdleLimit+time.Duration(size>>20)*time.Second, callTimeout)
 }
 
 type storedEvents struct {
@@ -82,7 +88,7 @@ type storedEvents struct {
 const ofBatch = ` FROM bonafide_events e WHERE seq = ANY(ARRAY(` + seqsOfKeys + `) || $3::bigint[])`
 
 // lockAndLoad locks ids and then rows, each in a fixed order. It reads in a
-// later statement, whose snapshot has all that the locks' last holders wrote.
+// later statement, whose snapshot has all that the locks' last owners wrote.
 func (s *storedEvents) lockAndLoad(statements *pgx.Batch, changes []*dedup.Change) {
 	s.bySeq = map[uint64]*dedup.Event{}
 	s.byKey = map[dedup.Key]*dedup.Event{}
@@ -92,7 +98,7 @@ func (s *storedEvents) lockAndLoad(statements *pgx.Batch, changes []*dedup.Chang
 		seqs           []uint64
 	)
 	for _, change := range changes {
-		if change.Seq == 0 || isClaim(change.Ticket) {
+		if change.Seq == 0 || change.Ticket.IsClaim() {
 			locked.addKey(change.Key)
 		}
 		switch {
@@ -119,19 +125,17 @@ func (s *storedEvents) of(change *dedup.Change) (*dedup.Event, error) {
 	return s.byKey[change.Key], nil
 }
 
-// heldThing is a claim, or a lease with its event. Leases that were granted together share a token.
-type heldThing struct {
-	hold dedup.Ticket
-	seq  uint64
+// ticketID tells one claim or lease from all others. Leases that were granted together share a token.
+type ticketID struct {
+	ticket dedup.Ticket
+	seq    uint64
 }
 
-func isClaim(hold dedup.Ticket) bool { return hold.Token != 0 && hold.Destination == "" }
-
-func heldBy(change *dedup.Change) heldThing {
-	if isClaim(change.Ticket) {
-		return heldThing{hold: change.Ticket}
+func ticketIDOf(change *dedup.Change) ticketID {
+	if change.Ticket.IsClaim() {
+		return ticketID{ticket: change.Ticket}
 	}
-	return heldThing{hold: change.Ticket, seq: change.Seq}
+	return ticketID{ticket: change.Ticket, seq: change.Seq}
 }
 
 const (
@@ -144,20 +148,20 @@ const (
 		RETURNING seq, destination, token`
 )
 
-// releaseHolds ends the holds of changes, and notes in released those that were still good.
-func releaseHolds(statements *pgx.Batch, changes []*dedup.Change, released map[heldThing]bool) {
+// releaseTickets ends the claims and leases of changes, and notes in released those that were still good.
+func releaseTickets(statements *pgx.Batch, changes []*dedup.Change, released map[ticketID]bool) {
 	var claims, leases arrays
 	for _, change := range changes {
-		hold := change.Ticket
-		if isClaim(hold) {
-			claims.add(escape(change.Key.Endpoint), escape(change.Key.ID), hold.Token)
-		} else if hold.Token != 0 {
-			leases.add(change.Seq, escape(hold.Destination), hold.Token)
+		ticket := change.Ticket
+		if ticket.IsClaim() {
+			claims.add(escape(change.Key.Endpoint), escape(change.Key.ID), ticket.Token)
+		} else if ticket.IsLease() {
+			leases.add(change.Seq, escape(ticket.Destination), ticket.Token)
 		}
 	}
-	var thing heldThing
-	note := func() { released[thing] = true }
-	targets := []any{&thing.seq, (*text)(&thing.hold.Destination), &thing.hold.Token}
+	var id ticketID
+	note := func() { released[id] = true }
+	targets := []any{&id.seq, (*text)(&id.ticket.Destination), &id.ticket.Token}
 	each(claims.queue(statements, releaseClaimsSQL), note, targets...)
 	each(leases.queue(statements, releaseLeasesSQL), note, targets...)
 }

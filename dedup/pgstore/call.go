@@ -17,8 +17,8 @@ const (
 	callTimeout = 8 * time.Second
 	// searchTimeout is for what may have to read a whole table.
 	searchTimeout = time.Minute
-	// usualPatience is how long a transaction may keep its locks while the server waits for its node.
-	usualPatience = 3 * time.Second
+	// usualIdleLimit is how long a transaction may keep its locks while the server waits for its node.
+	usualIdleLimit = 3 * time.Second
 )
 
 // The SQLSTATE codes that the store tells apart.
@@ -100,10 +100,10 @@ func roundTrip(ctx context.Context, conn *pgx.Conn, build func(*pgx.Batch)) erro
 	return conn.SendBatch(ctx, &statements).Close()
 }
 
-// The lock is shared, so it stops nobody. It shows other nodes whose transaction this is, and its patience.
+// The lock is shared, so it stops nobody. It shows other nodes whose transaction this is, and its idle limit.
 // The settings end with the transaction. Its statements touch few rows, by key, whatever their arguments:
 // to plan or compile them for each run would take longer than the run.
-const beginSQL = `SELECT pg_advisory_xact_lock_shared(hashtext('bonafide patience'), $1),
+const beginSQL = `SELECT pg_advisory_xact_lock_shared(hashtext('bonafide idle limit'), $1),
 	set_config('idle_in_transaction_session_timeout', $2, true),
 	set_config('plan_cache_mode', 'force_generic_plan', true),
 	set_config('jit', 'off', true),
@@ -113,15 +113,15 @@ const beginSQL = `SELECT pg_advisory_xact_lock_shared(hashtext('bonafide patienc
 		ELSE current_setting('synchronous_commit') END, true)`
 
 // begin starts a transaction that writes. If durable, its commit waits for the disk whatever the server's default.
-func begin(statements *pgx.Batch, patience time.Duration, durable bool) {
-	seconds := int(patience.Seconds())
+func begin(statements *pgx.Batch, idleLimit time.Duration, durable bool) {
+	seconds := int(idleLimit.Seconds())
 	statements.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
 	statements.Queue(beginSQL, seconds, strconv.Itoa(seconds)+"s", durable)
 }
 
-// beginHold starts a transaction that only takes holds. One that is lost in a crash
-// of the database fences its holder off, so it need not wait for the disk.
-func beginHold(statements *pgx.Batch) { begin(statements, usualPatience, false) }
+// beginGrant starts a transaction that only grants claims or leases. One that is lost in a crash
+// of the database fences its owner off, so it need not wait for the disk.
+func beginGrant(statements *pgx.Batch) { begin(statements, usualIdleLimit, false) }
 
 // each calls visit after scanning each of a statement's rows into targets.
 func each(statement *pgx.QueuedQuery, visit func(), targets ...any) {

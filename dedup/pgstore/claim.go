@@ -56,7 +56,7 @@ func (s *Store) commitClaims(claims []*claim) error {
 			key   dedup.Key
 			token uint64
 		)
-		beginHold(statements)
+		beginGrant(statements)
 		ids.queue(statements, lockKeysSQL)
 		each(wanted.queue(statements, claimSQL), func() { first[key].token = token }, (*text)(&key.Endpoint), (*text)(&key.ID), &token)
 		stored := ids.queue(statements, `SELECT `+eventColumns+` FROM bonafide_events e WHERE seq = ANY(ARRAY(`+seqsOfKeys+`))`)

@@ -65,7 +65,7 @@ func (s *Store) Health(ctx context.Context) dedup.Health {
 	return health
 }
 
-// writeFailure holds until a write works. Events may be hours apart, and the store would look well between them.
+// writeFailure lasts until an event is stored or a trial works. Events may be hours apart, and the store would look well between them.
 func (s *Store) writeFailure(ctx context.Context) error {
 	last := s.lastFailure.Load()
 	if last == nil {

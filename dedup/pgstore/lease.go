@@ -75,7 +75,7 @@ func orderedFront(lane dedup.Lane, limit string) string {
 		front(lane, fmt.Sprintf("%s + %d", limit, lookAhead)), ahead, envelopeLeases, limit)
 }
 
-// leaseSQL takes $3 limit, $4 failing limit, $5 token, $6 time to hold. It returns how many deliveries it chose and could not have.
+// leaseSQL takes $3 limit, $4 failing limit, $5 token, $6 TTL. It returns how many deliveries it chose and could not have.
 func leaseSQL(from func(dedup.Lane, string) string, condition string) string {
 	return `WITH chosen AS MATERIALIZED (` + inTurn(from, "$3::int", "$4::int") + ` LIMIT $3::int),
 		taken AS (
@@ -107,24 +107,24 @@ func (s *Store) Lease(ctx context.Context, request dedup.LeaseRequest) ([]dedup.
 		moved, lost int64
 	)
 	endpoint, destination := escape(request.Queue.Endpoint), escape(request.Queue.Destination)
-	hold := dedup.Ticket{Token: newToken(), Destination: request.Queue.Destination}
-	args := []any{endpoint, destination, request.Limit, max(0, request.FailingLimit), hold.Token, request.TTL}
+	ticket := dedup.Ticket{Token: newToken(), Destination: request.Queue.Destination}
+	args := []any{endpoint, destination, request.Limit, max(0, request.FailingLimit), ticket.Token, request.TTL}
 
-	// Leases that were granted must reach their holder, or they would block until they expire.
+	// Leases that were granted must reach their worker, or they would block until they expire.
 	err := s.sendPrepared(context.WithoutCancel(ctx), func(statements *pgx.Batch) {
 		leases = nil
-		beginHold(statements)
+		beginGrant(statements)
 		if request.Ordered {
 			countRows(statements.Queue(parkSQL, endpoint, destination, request.Limit+lookAhead), &moved)
 			scan(statements.Queue(leaseOrderedSQL, args...), &lost)
-			statements.Queue(yieldSQL, endpoint, destination, hold.Token)
+			statements.Queue(yieldSQL, endpoint, destination, ticket.Token)
 		} else {
 			countRows(statements.Queue(unparkAllSQL, endpoint, destination), &moved)
 			scan(statements.Queue(leaseAnySQL, args...), &lost)
 		}
 		// The backlog's rows are locked by now, so this reads their events as they stand.
-		lease := dedup.Lease{Ticket: hold}
-		eachEvent(statements.Queue(leasedSQL, hold.Token, destination, request.Ordered), func(e *dedup.Event) {
+		lease := dedup.Lease{Ticket: ticket}
+		eachEvent(statements.Queue(leasedSQL, ticket.Token, destination, request.Ordered), func(e *dedup.Event) {
 			lease.Event = e
 			leases = append(leases, lease)
 		}, &lease.Payload, &lease.Superseded)

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/pgstore"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/storetest"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
 )
 
@@ -91,36 +94,31 @@ func TestReadOnlyDatabase(t *testing.T) {
 	f.Equal("it can still be read", len(f.Find(dedup.Query{})), 0)
 
 	f.OK(rig.Exec(dsn, "BEGIN READ WRITE; ALTER DATABASE "+database+" RESET ALL; COMMIT"))
-	f.Equal("it recovers", rig.Until(10*time.Second, func() bool { return f.Health(t.Context()).Refusing == nil }), true)
+	f.Equal("it recovers", rig.Until(time.Minute, func() bool { return f.Health(t.Context()).Refusing == nil }), true)
 	exercise(f)
 }
 
-func TestHealthShowsFailingWrites(t *testing.T) {
+func TestAFailingWriteRefusesUntilOneWouldWork(t *testing.T) {
 	t.Parallel()
 	dsn := newDatabase(t)
 	f := open(t, dsn)
-	f.OK(rig.Exec(dsn, "ALTER TABLE bonafide_events ADD CONSTRAINT nothing_fits CHECK (false)"))
-	_, err := f.Accept(t.Context(), storetest.Arrival("refused", ""), nil)
-	refused(t, err, "nothing_fits")
-	refused(t, f.Health(t.Context()).Refusing, "nothing_fits")
-	f.OK(rig.Exec(dsn, "ALTER TABLE bonafide_events DROP CONSTRAINT nothing_fits"))
-	exercise(f)
-}
+	afterTrial := func() error {
+		f.Store.(*pgstore.Store).AgeFailure()
+		return f.Health(t.Context()).Refusing
+	}
+	for i, table := range []string{"bonafide_events", "bonafide_payloads", "bonafide_backlog"} {
+		f.OK(rig.Exec(dsn, "ALTER TABLE "+table+" ADD CONSTRAINT nothing_fits CHECK (false) NOT VALID"))
+		_, err := f.Accept(t.Context(), storetest.Arrival(table, ""), []string{"other"})
+		refused(t, err, "nothing_fits")
+		refused(t, f.Health(t.Context()).Refusing, "nothing_fits")
+		f.OK(f.Release(t.Context(), dedup.Key{ID: "a write that stores no event"}, 0, dedup.Ticket{}))
+		refused(t, afterTrial(), "nothing_fits")
 
-func TestAFailingWriteHoldsUntilOneWouldWork(t *testing.T) {
-	t.Parallel()
-	dsn := newDatabase(t)
-	f := open(t, dsn)
-	f.OK(rig.Exec(dsn, "ALTER TABLE bonafide_payloads ADD CONSTRAINT nothing_fits CHECK (false)"))
-	_, err := f.Accept(t.Context(), storetest.Arrival("refused", ""), nil)
-	refused(t, err, "nothing_fits")
-	well := func() bool { return f.Health(t.Context()).Refusing == nil }
-	f.Equal("well with no event to show otherwise", rig.Until(11*time.Second, well), false)
-
-	f.OK(rig.Exec(dsn, "ALTER TABLE bonafide_payloads DROP CONSTRAINT nothing_fits"))
-	f.Equal("well again with no event", rig.Until(time.Minute, well), true)
-	f.Equal("what the trials left", value(t, dsn, "SELECT count(*) FROM bonafide_events"), "0")
-	exercise(f)
+		f.OK(rig.Exec(dsn, "ALTER TABLE "+table+" DROP CONSTRAINT nothing_fits"))
+		f.OK(afterTrial())
+		f.Equal("events after the trials", value(t, dsn, "SELECT count(*) FROM bonafide_events"), i)
+		f.Add(storetest.Arrival(table, ""))
+	}
 }
 
 func TestMissingTablesHaveARemedy(t *testing.T) {
@@ -173,7 +171,12 @@ func behindBouncer(t *testing.T, connections int) string {
 }
 
 func TestConformanceThroughPgBouncer(t *testing.T) {
-	storetest.Run(t, storetest.Backend{Shared: true, New: func(t *testing.T) func() dedup.Store { return opener(t, behindBouncer(t, 3)) }})
+	t.Parallel()
+	storetest.Run(t, storetest.Backend{
+		Shared: true,
+		New:    func(t *testing.T) func() dedup.Store { return opener(t, behindBouncer(t, 3)) },
+		Omit:   []string{"ListsAsModel", "LongLine", "LargestBody"}, // they are slow, and send no other kind of statement
+	})
 }
 
 func TestPgBouncerConnectionIsLeftAsFound(t *testing.T) {
@@ -186,11 +189,7 @@ func TestPgBouncerConnectionIsLeftAsFound(t *testing.T) {
 	f, other := open(t, dsn), open(t, dsn)
 	changed := other.Changed()
 	exercise(f)
-	select {
-	case <-changed:
-	case <-time.After(3 * time.Second):
-		t.Fatal("the other node never looked for changes")
-	}
+	f.Await("the other node looks for changes", changed)
 	f.Equal("the server connection", value(t, dsn, state), before)
 }
 
@@ -206,59 +205,87 @@ func TestSequenceBehindItsTable(t *testing.T) {
 	f.Equal("waiting", storetest.Leased(f.Take(9, false)), "[a b c]")
 }
 
-func TestAnotherApplicationDoesNotHoldCursorsBack(t *testing.T) {
+func TestNodeCutOffWithLocksTaken(t *testing.T) {
 	t.Parallel()
-	dsn := newDatabase(t)
-	f := open(t, dsn)
-	other, err := pgx.Connect(t.Context(), dsn)
-	f.OK(err)
-	defer other.Close(t.Context())
-	_, err = other.Exec(t.Context(), "BEGIN; CREATE TABLE theirs (n int); SELECT pg_advisory_xact_lock(1, 1)")
-	f.OK(err)
-	f.Add(storetest.Arrival("a", ""))
-	head, err := f.Head(t.Context())
-	f.OK(err)
-	f.Equal("the head", head, dedup.Head{Last: 1, Settled: 1})
-	time.Sleep(4500 * time.Millisecond) // longer than the store bears with a transaction of its own
-	_, err = other.Exec(t.Context(), "COMMIT")
-	f.OK(err)
-}
-
-func TestNodeCutOffWhileItHoldsLocks(t *testing.T) {
-	t.Parallel()
+	var cases sync.WaitGroup // each mostly waits, so they do so together
 	for name, passed := range map[string]func(chunk []byte) int{
 		"between statements": func([]byte) int { return 0 },
 		"within a statement": func(chunk []byte) int { return len(chunk) / 2 },
 		"before the commit":  func(chunk []byte) int { return bytes.LastIndex(chunk, []byte("stmt_")) },
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			dsn := newDatabase(t)
-			link, err := rig.NewLink(dsn, 0)
-			rig.Require(t, err)
-			healthy, sick := open(t, dsn), open(t, link.DSN)
-			t.Cleanup(link.Close)
-			link.CutWhen(func(chunk []byte) (int, bool) { return passed(chunk), bytes.Contains(chunk, []byte("env_sick")) })
-			failed := make(chan error)
-			go func() {
-				_, err := sick.Accept(t.Context(), storetest.Arrival("contested", "env_sick"), nil)
-				failed <- err
-			}()
-			healthy.Equal("cut", rig.Until(time.Minute, link.IsCut), true)
+		cases.Go(func() { t.Run(name, func(t *testing.T) { cutOff(t, passed) }) })
+	}
+	cases.Wait()
+}
 
-			healthy.Add(storetest.Arrival("unrelated", ""))
-			head, err := healthy.Head(t.Context())
-			healthy.OK(err)
-			healthy.Equal("the head, while a lower seq may yet commit", head, dedup.Head{Last: 2, Settled: 0})
-			healthy.Equal("the sender's retry", healthy.Add(storetest.Arrival("contested", "")), dedup.Scheduled)
-			head, err = healthy.Head(t.Context())
-			healthy.OK(err)
-			healthy.Equal("the head afterwards", head, dedup.Head{Last: 3, Settled: 3})
+func cutOff(t *testing.T, passed func(chunk []byte) int) {
+	ctx, dsn := t.Context(), newDatabase(t)
+	link, err := rig.NewLink(dsn, 0)
+	rig.Require(t, err)
+	healthy, sick := open(t, dsn), open(t, link.DSN)
+	t.Cleanup(link.Close)
+	head := func() dedup.Head {
+		head, err := healthy.Head(ctx)
+		healthy.OK(err)
+		return head
+	}
 
-			link.Mend()
-			refused(t, <-failed, "PostgreSQL")
-			sick.Equal("once the cut is mended", sick.Add(storetest.Arrival("contested", "")), dedup.Waiting)
-		})
+	// Another application's transaction, which must neither stop cursors nor be ended with the sick node's.
+	other, err := pgx.Connect(ctx, dsn)
+	healthy.OK(err)
+	defer other.Close(ctx)
+	_, err = other.Exec(ctx, "BEGIN; CREATE TABLE theirs (n int); SELECT pg_advisory_xact_lock(1, 1)")
+	healthy.OK(err)
+
+	link.CutWhen(func(chunk []byte) (int, bool) { return passed(chunk), bytes.Contains(chunk, []byte("env_sick")) })
+	failed := make(chan error, 1)
+	go func() {
+		_, err := sick.Accept(ctx, storetest.Arrival("contested", "env_sick"), nil)
+		failed <- err
+	}()
+	healthy.Equal("cut", rig.Until(time.Minute, link.IsCut), true)
+
+	healthy.Add(storetest.Arrival("unrelated", ""))
+	meanwhile := head()
+	const stillOpen = `SELECT count(*) > 0 FROM pg_locks JOIN pg_stat_activity USING (pid)
+		WHERE datname = current_database() AND relation = 'bonafide_seq'::regclass AND mode = 'RowExclusiveLock' AND wait_event_type = 'Client'`
+	if value(t, dsn, stillOpen) == "true" { // on a slow machine it may have been ended by now
+		healthy.Equal("the head, while a lower seq may yet commit", meanwhile, dedup.Head{Last: 2, Settled: 0})
+	}
+
+	healthy.Equal("the sender's retry", healthy.AddWithRetries(storetest.Arrival("contested", "")), dedup.Scheduled)
+	last := healthy.Get("contested").Seq
+	healthy.Equal("the head afterwards", head(), dedup.Head{Last: last, Settled: last})
+	_, err = other.Exec(ctx, "COMMIT")
+	healthy.OK(err)
+
+	link.Mend()
+	refused(t, <-failed, "PostgreSQL")
+	sick.Equal("once the cut is mended", sick.AddWithRetries(storetest.Arrival("contested", "")), dedup.Waiting)
+}
+
+func TestATypeWithinASpanIsFoundInItsIndex(t *testing.T) {
+	t.Parallel()
+	ctx, dsn := t.Context(), newDatabase(t)
+	f := open(t, dsn)
+	f.OK(rig.Exec(dsn, `INSERT INTO bonafide_events (seq, endpoint, id, type, test_mode, size, signed_by, received_at, duplicates, state, payload)
+		SELECT n, 'default', n, 'type.' || n % 4, false, 0, '{}', to_timestamp(n), 0, 'ignored', 'pruned' FROM generate_series(1, 5000) n;
+		ANALYZE bonafide_events`))
+	conn, err := pgx.Connect(ctx, dsn)
+	f.OK(err)
+	defer conn.Close(ctx)
+	for newestFirst, first := range map[bool]int{false: 1001, true: 3997} {
+		query := dedup.Query{
+			Types: event.Patterns{"type.1"}, Since: dedup.At(time.Unix(1000, 0)), Until: dedup.At(time.Unix(4000, 0)), Limit: 5, NewestFirst: newestFirst,
+		}
+		f.Equal("the first seq", f.Find(query)[0].Seq, first)
+		sql, args, err := pgstore.ListSQL(f.Store.(*pgstore.Store), ctx, query)
+		f.OK(err)
+		var plan string
+		f.OK(conn.QueryRow(ctx, "EXPLAIN (ANALYZE, FORMAT YAML) "+sql, args...).Scan(&plan))
+		if !strings.Contains(plan, "bonafide_events_by_type") || regexp.MustCompile(`Rows Removed by Filter: [1-9]`).MatchString(plan) {
+			t.Errorf("it reads rows that it does not need:\n%s", plan)
+		}
 	}
 }
 

@@ -16,28 +16,43 @@ import (
 
 // List implements [dedup.Store].
 func (s *Store) List(ctx context.Context, query dedup.Query) ([]*dedup.Event, error) {
-	where, err := s.filter(ctx, query)
+	sql, args, err := s.listSQL(ctx, query)
 	if err != nil {
 		return nil, err
 	}
-	order := ` ORDER BY seq`
-	if query.NewestFirst {
-		order += ` DESC`
-	}
-	page := `SELECT * FROM bonafide_events e WHERE ` + where.String() + order + ` LIMIT ` + where.arg(query.Limit)
 	var events []*dedup.Event
 	err = s.search(ctx, func(statements *pgx.Batch) {
 		events = nil
-		statement := statements.Queue(`SELECT `+eventColumns+` FROM (`+page+`) e`+order, where.args...)
-		eachEvent(statement, func(e *dedup.Event) { events = append(events, e) })
+		eachEvent(statements.Queue(sql, args...), func(e *dedup.Event) { events = append(events, e) })
 	})
 	return events, err
+}
+
+func (s *Store) listSQL(ctx context.Context, query dedup.Query) (sql string, args []any, err error) {
+	where, err := s.filter(ctx, query)
+	if err != nil {
+		return "", nil, err
+	}
+	direction := ` ASC`
+	if query.NewestFirst {
+		direction = ` DESC`
+	}
+	order := `seq` + direction
+	if len(where.types) == 1 && query.Since != 0 {
+		// The same order, which only the index by type gives. That has the times, whereas
+		// by the primary key the planner would read every row on its way to the span.
+		order = `type` + direction + `, ` + order
+	}
+	page := `SELECT * FROM bonafide_events e WHERE ` + where.String() + ` ORDER BY ` + order + ` LIMIT ` + where.arg(query.Limit)
+	return `SELECT ` + eventColumns + ` FROM (` + page + `) e ORDER BY seq` + direction, where.args, nil
 }
 
 // conditions is a WHERE clause on bonafide_events e, with its arguments.
 type conditions struct {
 	terms []string
 	args  []any
+	// types are the stored types that it selects, if it selects by type.
+	types []string
 }
 
 // arg adds an argument, and returns its placeholder.
@@ -70,6 +85,7 @@ func (s *Store) filter(ctx context.Context, q dedup.Query) (*conditions, error) 
 		if err != nil {
 			return nil, err
 		}
+		where.types = types
 		where.and(`e.type = ANY(%s)`, types)
 	}
 	where.names(q)
@@ -196,7 +212,9 @@ func (c *conditions) bounds(q dedup.Query) {
 	if q.Since != 0 {
 		c.and(`e.received_at >= %s`, instant(q.Since))
 	}
-	if q.Until != 0 {
+	if q.Until != 0 && q.Since != 0 {
+		c.and(`e.received_at < %s`, instant(q.Until)) // which an index can test
+	} else if q.Until != 0 {
 		c.and(`(e.received_at < %s OR e.received_at IS NULL)`, instant(q.Until))
 	}
 	if q.After != 0 {

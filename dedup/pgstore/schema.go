@@ -19,8 +19,8 @@ var schemaSQL string
 
 const (
 	// An upgrade takes as long as the tables are large.
-	migrationTimeout  = 24 * time.Hour
-	migrationPatience = 30 * time.Second
+	migrationTimeout   = 24 * time.Hour
+	migrationIdleLimit = 30 * time.Second
 
 	// Tables that are further along the search path are upgraded where they are.
 	useOwnSchemaSQL = `SELECT set_config('search_path', relnamespace::regnamespace::text, true)
@@ -77,7 +77,7 @@ func storedVersion(ctx context.Context, conn *pgx.Conn) (version int, err error)
 // migrateAlone waits its turn among the nodes that start together, and does what is then left to do.
 func migrateAlone(ctx context.Context, conn *pgx.Conn) error {
 	err := roundTrip(ctx, conn, func(statements *pgx.Batch) {
-		begin(statements, migrationPatience, true)
+		begin(statements, migrationIdleLimit, true)
 		statements.Queue(`SET LOCAL statement_timeout = 0`)
 		statements.Queue(useOwnSchemaSQL)
 		statements.Queue(lockSchemaSQL)

@@ -22,7 +22,7 @@ CREATE TABLE bonafide_events (
 	CONSTRAINT bonafide_events_by_id UNIQUE (id, endpoint)
 ) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_analyze_scale_factor = 0.02);
 CREATE INDEX bonafide_events_by_envelope ON bonafide_events (envelope, created_at) WHERE envelope IS NOT NULL;
-CREATE INDEX bonafide_events_by_type ON bonafide_events (type, seq);
+CREATE INDEX bonafide_events_by_type ON bonafide_events (type, seq, received_at);
 CREATE INDEX bonafide_events_by_signer ON bonafide_events (signed_by);
 CREATE INDEX bonafide_events_by_time ON bonafide_events (received_at);
 CREATE INDEX bonafide_events_by_state ON bonafide_events (state, seq) WHERE state <> 'delivered';

@@ -36,7 +36,7 @@ func (s *Store) EditSetting(ctx context.Context, name string, edit func([]byte) 
 	err := s.call(ctx, callTimeout, func(ctx context.Context, conn *pgx.Conn) error {
 		var old []byte
 		err := roundTrip(ctx, conn, func(statements *pgx.Batch) {
-			begin(statements, usualPatience, true)
+			begin(statements, usualIdleLimit, true)
 			statements.Queue(`SELECT pg_advisory_xact_lock('bonafide_settings'::regclass::int, hashtext($1))`, key)
 			scan(statements.Queue(`DELETE FROM bonafide_settings WHERE key = $1 RETURNING value`, key), &old)
 		})

@@ -20,9 +20,26 @@ var (
 
 func TestMain(m *testing.M) {
 	server, serverErr = rig.StartPostgres()
+	if serverErr == nil {
+		// No test here crashes the server.
+		serverErr = configure("fsync = off", "full_page_writes = off", "autovacuum = off")
+	}
 	status := m.Run()
 	server.Remove()
 	os.Exit(status)
+}
+
+func configure(settings ...string) error {
+	dsn, err := server.NewDatabase()
+	if err != nil {
+		return err
+	}
+	for _, setting := range settings {
+		if err := rig.Exec(dsn, "ALTER SYSTEM SET "+setting); err != nil {
+			return err
+		}
+	}
+	return rig.Exec(dsn, "SELECT pg_reload_conf()")
 }
 
 func newDatabase(t *testing.T) string {
@@ -36,32 +53,38 @@ var backend = storetest.Backend{Shared: true, New: func(t *testing.T) func() ded
 	return opener(t, newDatabase(t))
 }}
 
-func TestConformance(t *testing.T) { storetest.Run(t, backend) }
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	storetest.Run(t, backend)
+}
 
-func TestExpiredHoldsAreTakenOverAndFenced(t *testing.T) {
+func TestExpiredTicketsAreTakenOverAndFenced(t *testing.T) {
+	t.Parallel()
 	dead := storetest.NewFixture(t, backend)
 	live, ctx := dead.Node(), t.Context()
 	changed := live.Store.Changed()
 	dead.Add(storetest.Arrival("leased", "env"))
-	<-changed
+	live.Await("another node's change", changed)
 	claimed := storetest.Arrival("claimed", "")
-	oldLeases, _, err := dead.Lease(ctx, dedup.LeaseRequest{Queue: storetest.App, Limit: 1, Ordered: true, TTL: 2 * time.Second})
+	oldLeases, _, err := dead.Lease(ctx, dedup.LeaseRequest{Queue: storetest.App, Limit: 1, Ordered: true, TTL: 50 * time.Millisecond})
 	dead.OK(err)
-	oldClaim, _, err := dead.Store.Claim(ctx, claimed.Key, 2*time.Second)
+	oldClaim, _, err := dead.Store.Claim(ctx, claimed.Key, 50*time.Millisecond)
 	dead.OK(err)
-	live.Equal("leased while another node holds it", len(live.Take(1, true)), 0)
 
 	var (
 		leases []dedup.Lease
 		claim  dedup.Ticket
 	)
-	tookOver := rig.Until(time.Minute, func() bool {
-		if leases = append(leases, live.Take(1, true)...); claim.Token == 0 {
-			claim, _, _ = live.Store.Claim(ctx, claimed.Key, time.Minute)
-		}
-		return len(leases) > 0 && claim.Token != 0
-	})
-	live.Equal("taken over", tookOver, true)
+	live.Equal("the lease is taken over", rig.Until(time.Minute, func() bool {
+		leases = live.Take(1, true)
+		return len(leases) > 0
+	}), true)
+	live.Equal("the claim is taken over", rig.Until(time.Minute, func() bool {
+		claim, _, err = live.Store.Claim(ctx, claimed.Key, time.Minute)
+		return err == nil
+	}), true)
+	dead.Equal("leased while another node has the lease", len(dead.Take(1, true)), 0)
+
 	success := dedup.Attempt{Status: 204}
 	dead.Equal("the old lease", dead.Settle(ctx, oldLeases[0], dedup.Result{Attempt: success}, nil, false), dedup.ErrTicketLost)
 	dead.Equal("the old claim", dead.Forwarded(ctx, claimed, oldClaim, success, nil), dedup.ErrTicketLost)
@@ -71,6 +94,7 @@ func TestExpiredHoldsAreTakenOverAndFenced(t *testing.T) {
 }
 
 func TestNodesMigrateTogether(t *testing.T) {
+	t.Parallel()
 	dsn := newDatabase(t)
 	var nodes sync.WaitGroup
 	for range 6 {

@@ -40,7 +40,7 @@ const (
 		SELECT seq, hash, vault, (SELECT payload FROM bonafide_old_payloads WHERE seq = v.seq)
 		FROM unnest($1::bigint[], $2::text[], $3::bytea[]) v (seq, hash, vault)`
 
-	// Holds are kept until they expire, since the old nodes' attempts may still be with the app.
+	// Claims and leases are kept until they expire, since the old nodes' attempts may still be with the app.
 	// An id that was claimed is valid UTF-8, or its request would have been refused.
 	finishFormat1SQL = `
 		INSERT INTO bonafide_settings (key, value) SELECT name, value FROM bonafide_old_settings;
@@ -73,7 +73,8 @@ func upgradeFormat1(ctx context.Context, conn *pgx.Conn) error {
 	if _, err := conn.Exec(ctx, setAsideFormat1SQL+schemaSQL); err != nil {
 		return err
 	}
-	for after := uint64(0); ; {
+	var after uint64
+	for {
 		events, err := readFormat1(ctx, conn, after)
 		if err != nil {
 			return err

@@ -205,9 +205,14 @@ func merge(f *Fixture) {
 func largestBody(f *Fixture) {
 	a := Arrival("large", "")
 	a.Message.Body = bytes.Repeat([]byte("0123456789abcdef"), dedup.MaxBodyBytes/16)
-	f.Add(a)
+	f.AddWithRetries(a)
 	f.Reopen()
-	f.Equal("the same bytes", f.Body("large") == string(a.Message.Body), true)
+	var message *dedup.Message
+	f.retry(func() (err error) {
+		message, err = f.Message(f.Context(), f.Get("large"), nil)
+		return err
+	})
+	f.Equal("the same bytes", bytes.Equal(message.Body, a.Message.Body), true)
 }
 
 func forgottenAndBack(f *Fixture) {

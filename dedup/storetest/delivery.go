@@ -11,7 +11,7 @@ import (
 func deduplicates(f *Fixture) {
 	changed := f.Store.Changed()
 	f.Equal("first copy", f.Add(Arrival("a", "env")), dedup.Scheduled)
-	<-changed
+	f.Await("the first copy", changed)
 	other := Arrival("a", "env")
 	other.Message.Body = []byte("other bytes")
 	f.Equal("copy of a waiting event", f.Add(other), dedup.Waiting)
@@ -109,9 +109,7 @@ func ordered(f *Fixture) {
 	f.Equal("it is superseded", third[0].Superseded, false)
 	f.Equal("once the destination is no longer ordered", Leased(f.Take(9, false)), "[a4]")
 
-	a1 := f.Get("a1")
-	_, err = f.Replay(f.Context(), []*dedup.Event{a1}, map[uint64]dedup.Routing{a1.Seq: {Destinations: []string{App.Destination}}}, time.Now())
-	f.OK(err)
+	f.replay(f.Get("a1"))
 	f.Equal("a replay is superseded, in any queue", f.Take(9, false)[0].Superseded, true)
 }
 
@@ -119,16 +117,15 @@ func operatorCrossesFlight(f *Fixture) {
 	f.Add(Arrival("replayed", ""))
 	f.Add(Arrival("discarded", ""))
 	leases := f.Take(2, false)
-	_, err := f.Replay(f.Context(), []*dedup.Event{leases[0].Event}, map[uint64]dedup.Routing{leases[0].Event.Seq: {Destinations: []string{App.Destination}}}, time.Now())
-	f.OK(err)
-	err = f.Discard(f.Context(), dedup.Query{IDs: []string{"discarded"}}, time.Now(), func(string) {})
+	f.replay(leases[0].Event)
+	err := f.Discard(f.Context(), dedup.Query{IDs: []string{"discarded"}}, time.Now(), func(string) {})
 	f.OK(err)
 	f.Equal("while both are still in flight", Leased(f.Take(9, false)), "[]")
 
 	f.Answer(leases[0], 204, 0)
 	f.Answer(leases[1], 500, 0)
 	again := f.Take(9, false)
-	f.Equal("the replay is still owed, and the discard holds", Leased(again), "[replayed]")
+	f.Equal("the replay is still owed, and the discard stands", Leased(again), "[replayed]")
 	f.Equal("marked as a replay", again[0].Delivery().Replay, true)
 	f.Equal("the sender's copy during a replay", f.Add(Arrival("replayed", "")), dedup.Done)
 }
@@ -200,7 +197,8 @@ func longLine(f *Fixture) {
 	for wait := time.Duration(0); wait == 0; {
 		more, next, err := f.Lease(f.Context(), dedup.LeaseRequest{Queue: App, Limit: 4, Ordered: true, TTL: time.Minute})
 		f.OK(err)
-		leases, wait = append(leases, more...), next
+		leases = append(leases, more...)
+		wait = next
 	}
 	f.Equal("leased", Leased(leases), "[0 other]")
 	for i := 1; i < 150; i++ {

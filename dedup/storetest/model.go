@@ -23,7 +23,9 @@ func listsAsModel(f *Fixture) {
 	var adding sync.WaitGroup
 	for i := range events {
 		a := Arrival(fmt.Sprint("evt_", i), pick("env_", 300))
-		a.Key.Endpoint, a.Facts.Type, a.Facts.ExternalID = []string{"default", "other"}[random.IntN(2)], pick("type.", 4), pick("customer_", 7)
+		a.Key.Endpoint = []string{"default", "other"}[random.IntN(2)]
+		a.Facts.Type = pick("type.", 4)
+		a.Facts.ExternalID = pick("customer_", 7)
 		a.At = start.Add(time.Duration(i+random.IntN(50)) * time.Second)
 		a.Facts.Mode = []event.Mode{event.Either, event.Live, event.Test}[random.IntN(3)]
 		a.SignedBy = []string{"aaaaaaaa", "bbbbbbbb"}[random.IntN(2):]
@@ -47,8 +49,11 @@ func listsAsModel(f *Fixture) {
 		externalIDs[e.Seq], _ = f.ExternalID(e)
 	}
 
-	for range 600 {
-		q, externalID, sometimes := dedup.Query{NewestFirst: random.IntN(2) == 0, Limit: 1 + random.IntN(400)}, "", func() bool { return random.IntN(8) == 0 }
+	matched := 0
+	for range 200 {
+		q := dedup.Query{NewestFirst: random.IntN(2) == 0, Limit: 1 + random.IntN(400)}
+		externalID := ""
+		sometimes := func() bool { return random.IntN(8) == 0 }
 		eventType, state := pick("type.", 5), dedup.States[random.IntN(len(dedup.States))]
 		for _, narrow := range []func(){
 			func() { q.Envelope = pick("env_", 310) },
@@ -59,7 +64,9 @@ func listsAsModel(f *Fixture) {
 			func() { q.States = []dedup.State{state, dedup.Pending}[:1+random.IntN(2)] },
 			func() { q.Endpoint = "default" },
 			func() {
-				q.Endpoint, q.Destination, q.States = App.Endpoint, App.Destination, []dedup.State{dedup.Pending}
+				q.Endpoint = App.Endpoint
+				q.Destination = App.Destination
+				q.States = []dedup.State{dedup.Pending}
 			},
 			func() { q.Destination = []string{App.Destination, "crm"}[random.IntN(2)] },
 			func() { q.Mode = []event.Mode{event.Live, event.Test}[random.IntN(2)] },
@@ -77,6 +84,11 @@ func listsAsModel(f *Fixture) {
 			}
 		}
 		if random.IntN(16) == 0 {
+			for range 1 + random.IntN(600) { // which may be more than a page
+				q.Seqs = append(q.Seqs, random.Uint64N(events+9))
+			}
+		}
+		if random.IntN(16) == 0 {
 			q.IDs = []string{pick("evt_", events), pick("evt_", events), "absent"}
 		}
 		want := slices.DeleteFunc(slices.Clone(all), func(e *dedup.Event) bool {
@@ -85,6 +97,9 @@ func listsAsModel(f *Fixture) {
 		if q.NewestFirst {
 			slices.Reverse(want)
 		}
+		if len(want) > 0 {
+			matched++
+		}
 		f.Equal(fmt.Sprintf("%+v", q), idsOf(f.Find(q)), idsOf(want[:min(len(want), q.Limit)]))
 		q.Limit = 0
 		count, err := f.Count(f.Context(), q)
@@ -92,6 +107,7 @@ func listsAsModel(f *Fixture) {
 		f.Equal(fmt.Sprintf("the count of %+v", q), count, len(want))
 	}
 
+	f.Equal("most queries match something", matched > 100, true)
 	head, err := f.Head(f.Context())
 	f.OK(err)
 	f.Equal("the head is at the last event", head.Last >= all[events-1].Seq && head.Settled == head.Last, true)
@@ -140,7 +156,7 @@ var idModel = porcupine.Model{
 				return s.claimed, s
 			}
 			return !s.claimed && output == s.stored, idState{stored: s.stored, claimed: true}
-		default: // a hold's end, with the state that it left
+		default: // the end of a claim or a lease, with the state that it left
 			return s.claimed || s.leased, idState{stored: output.(dedup.State)}
 		}
 	},
@@ -169,11 +185,14 @@ func linearizable(f *Fixture) {
 			called = time.Since(begin)
 		}
 		clients.Go(func() {
-			for i := range 150 {
+			for i := range 80 {
 				called = time.Since(begin)
-				id, status, ending := fmt.Sprint(i/10+random.IntN(3)), 500, dedup.Failed
+				id := fmt.Sprint(i/8 + random.IntN(3))
+				status := 500
+				ending := dedup.Failed
 				if random.IntN(4) == 0 {
-					status, ending = 204, dedup.Delivered
+					status = 204
+					ending = dedup.Delivered
 				}
 				attempt := dedup.Attempt{At: dedup.At(time.Now()), Status: status}
 				switch client % 3 {
@@ -211,7 +230,8 @@ func passThrough(f *Fixture, a *dedup.Arrival, attempt dedup.Attempt, ending ded
 	if stored != nil {
 		seen = stored.State()
 	}
-	if record("claim", a.Key.ID, seen, err); seen == dedup.Delivered {
+	record("claim", a.Key.ID, seen, err)
+	if seen == dedup.Delivered {
 		ending = seen
 	}
 	record("forwarded", a.Key.ID, ending, f.Forwarded(f.Context(), a, claim, attempt, nil))

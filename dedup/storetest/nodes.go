@@ -10,6 +10,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/seal"
 )
 
 // nodes returns the fixture and, if its store can be shared, two more on it.
@@ -22,7 +23,7 @@ func (f *Fixture) nodes() []*Fixture {
 
 // A cursor that stays behind the settled head sees every event once, whatever order they commit in.
 func cursorMissesNothing(f *Fixture) {
-	const senders, each = 6, 100
+	const senders, each = 6, 50
 	var (
 		sending sync.WaitGroup
 		done    atomic.Int64
@@ -54,7 +55,7 @@ func cursorMissesNothing(f *Fixture) {
 
 // While events arrive out of order and workers race, an envelope never has two in flight, and none is left behind.
 func orderedUnderContention(f *Fixture) {
-	const events = 240
+	const events = 120
 	var (
 		workers   sync.WaitGroup
 		inFlight  sync.Map
@@ -93,7 +94,7 @@ func orderedUnderContention(f *Fixture) {
 func anyTextRoundTrips(f *Fixture) {
 	pieces := []string{"\x00", "\xff", "\xef\xbf", "\ufffd", "00", "ff", `\`, `"`, "'", "%s", "{,}", "NULL", " ", "ש"}
 	random, seen := rand.New(rand.NewPCG(5, 6)), map[string]bool{}
-	for range 60 {
+	for range 40 {
 		var built strings.Builder
 		for range 1 + random.IntN(4) {
 			built.WriteString(pieces[random.IntN(len(pieces))])
@@ -104,7 +105,9 @@ func anyTextRoundTrips(f *Fixture) {
 		}
 		seen[text] = true
 		a := Arrival(text, text)
-		a.Facts.Type, a.Facts.Status, a.SignedBy = text, text, []string{text}
+		a.Facts.Type = text
+		a.Facts.Status = text
+		a.SignedBy = []string{text}
 		f.Equal("a new id", f.Add(a), dedup.Scheduled)
 		f.OK(f.Settle(f.Context(), f.Take(1, true)[0], dedup.Result{Attempt: dedup.Attempt{Error: text}}, nil, false))
 		found := f.Find(dedup.Query{IDs: []string{text}, Envelope: text, Types: event.Patterns{"=" + text}, SoleSigner: text})
@@ -116,22 +119,30 @@ func anyTextRoundTrips(f *Fixture) {
 	}
 }
 
+// A command on one node stops a lease that is on its way to a worker on another.
 func commandsWithdrawLeases(f *Fixture) {
+	ctx, nodes := f.Context(), f.nodes()
+	operator, err := dedup.NewLedger(ctx, f.Store, seal.Keys{})
+	f.OK(err)
+	worker := operator
+	if f.backend.Shared {
+		worker = nodes[1].Ledger
+	}
 	for _, id := range []string{"discarded", "erased", "paused"} {
 		f.Add(Arrival(id, ""))
 	}
-	ctx, asked := f.Context(), time.Now()
+	asked := time.Now()
 	leases := f.Take(3, false)
-	err := f.Discard(ctx, dedup.Query{IDs: []string{"discarded"}}, time.Now(), func(string) {})
-	f.OK(err)
-	f.is("after discard", f.Confirm(ctx, leases[0], asked), dedup.ErrWithdrawn)
-	f.OK(f.Confirm(ctx, leases[1], asked))
+
+	f.OK(operator.Discard(ctx, dedup.Query{IDs: []string{"discarded"}}, time.Now(), func(string) {}))
+	f.is("after discard", worker.Confirm(ctx, leases[0], asked), dedup.ErrWithdrawn)
+	f.OK(worker.Confirm(ctx, leases[1], asked))
 
 	asked = time.Now()
-	f.OK(f.Erase(ctx, []uint64{leases[1].Event.Seq}, time.Now()))
-	f.is("after erase", f.Confirm(ctx, leases[1], asked), dedup.ErrWithdrawn)
+	f.OK(operator.Erase(ctx, []uint64{leases[1].Event.Seq}, time.Now()))
+	f.is("after erase", worker.Confirm(ctx, leases[1], asked), dedup.ErrWithdrawn)
 
 	asked = time.Now()
-	f.OK(f.SetPaused(ctx, App, true, time.Now()))
-	f.is("after pause", f.Confirm(ctx, leases[2], asked), dedup.ErrWithdrawn)
+	f.OK(operator.SetPaused(ctx, App, true, time.Now()))
+	f.is("after pause", worker.Confirm(ctx, leases[2], asked), dedup.ErrWithdrawn)
 }

@@ -18,6 +18,8 @@ type Backend struct {
 	New func(*testing.T) (open func() dedup.Store)
 	// Shared is true if a store can be open several times at once.
 	Shared bool
+	// Omit names tests that another backend runs on the same code.
+	Omit []string
 }
 
 // Run runs the suite.
@@ -48,6 +50,9 @@ func Run(t *testing.T, backend Backend) {
 		"AnyText":               anyTextRoundTrips,
 		"CommandsWithdraw":      commandsWithdrawLeases,
 	} {
+		if slices.Contains(backend.Omit, name) {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(NewFixture(t, backend))
@@ -72,11 +77,16 @@ func NewFixture(t *testing.T, backend Backend) *Fixture {
 	return (&Fixture{T: t, backend: backend, open: backend.New(t)}).Node()
 }
 
+// unshared spares a ledger the half second that each command waits for other nodes' workers.
+type unshared struct{ dedup.Store }
+
+func (unshared) Shared() bool { return false }
+
 // Node opens the fixture's store once more.
 func (f *Fixture) Node() *Fixture {
 	store := f.open()
 	f.Cleanup(func() { _ = store.Close() })
-	ledger, err := dedup.NewLedger(f.Context(), store, seal.Keys{})
+	ledger, err := dedup.NewLedger(f.Context(), unshared{store}, seal.Keys{})
 	f.OK(err)
 	return &Fixture{T: f.T, Ledger: ledger, Store: store, backend: f.backend, open: f.open}
 }
@@ -85,7 +95,8 @@ func (f *Fixture) Node() *Fixture {
 func (f *Fixture) Reopen() {
 	f.OK(f.Store.Close())
 	node := f.Node()
-	f.Ledger, f.Store = node.Ledger, node.Store
+	f.Ledger = node.Ledger
+	f.Store = node.Store
 }
 
 // OK fails the test on an error.
@@ -119,6 +130,27 @@ func (f *Fixture) Add(a *dedup.Arrival) dedup.Verdict {
 	verdict, err := f.Accept(f.Context(), a, []string{App.Destination})
 	f.OK(err)
 	return verdict
+}
+
+// AddWithRetries is Add for an event that a busy machine may not store in time. It tries again, as a sender does.
+func (f *Fixture) AddWithRetries(a *dedup.Arrival) (verdict dedup.Verdict) {
+	f.Helper()
+	f.retry(func() (err error) {
+		verdict, err = f.Accept(f.Context(), a, []string{App.Destination})
+		return err
+	})
+	return verdict
+}
+
+func (f *Fixture) retry(try func() error) {
+	f.Helper()
+	err := try()
+	for deadline := time.Now().Add(2 * time.Minute); err != nil && time.Now().Before(deadline); {
+		f.Log("trying again after:", err)
+		time.Sleep(time.Second)
+		err = try()
+	}
+	f.OK(err)
 }
 
 // Find returns the events of a query, all of them if it has no limit.

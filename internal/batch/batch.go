@@ -18,13 +18,13 @@ type Group[T any] struct {
 	commit func([]T) error
 
 	mu      sync.Mutex
-	waiting []*round[T]
+	waiting []*batch[T]
 	closed  bool
 	wake    chan struct{}
 	stopped chan struct{}
 }
 
-type round[T any] struct {
+type batch[T any] struct {
 	items  []T
 	weight int
 	done   chan struct{}
@@ -43,16 +43,16 @@ func NewGroup[T any](limit int, weigh func(T) int, commit func([]T) error) *Grou
 // It cannot be cancelled, so the caller always learns what became of its items.
 func (g *Group[T]) Do(items ...T) error {
 	joined, err := g.join(items)
-	for _, r := range joined {
-		<-r.done
+	for _, b := range joined {
+		<-b.done
 		if err == nil {
-			err = r.err
+			err = b.err
 		}
 	}
 	return err
 }
 
-func (g *Group[T]) join(items []T) (joined []*round[T], err error) {
+func (g *Group[T]) join(items []T) (joined []*batch[T], err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.closed {
@@ -61,20 +61,20 @@ func (g *Group[T]) join(items []T) (joined []*round[T], err error) {
 	for _, item := range items {
 		weight := g.weigh(item)
 		if len(g.waiting) == 0 || g.waiting[len(g.waiting)-1].weight+weight > g.limit {
-			g.waiting = append(g.waiting, &round[T]{done: make(chan struct{})})
+			g.waiting = append(g.waiting, &batch[T]{done: make(chan struct{})})
 		}
-		r := g.waiting[len(g.waiting)-1]
-		r.items = append(r.items, item)
-		r.weight += weight
-		if len(joined) == 0 || joined[len(joined)-1] != r {
-			joined = append(joined, r)
+		b := g.waiting[len(g.waiting)-1]
+		b.items = append(b.items, item)
+		b.weight += weight
+		if len(joined) == 0 || joined[len(joined)-1] != b {
+			joined = append(joined, b)
 		}
 	}
-	g.nudge()
+	g.wakeUp()
 	return joined, nil
 }
 
-func (g *Group[T]) nudge() {
+func (g *Group[T]) wakeUp() {
 	select {
 	case g.wake <- struct{}{}:
 	default:
@@ -84,12 +84,12 @@ func (g *Group[T]) nudge() {
 func (g *Group[T]) run() {
 	defer close(g.stopped)
 	for {
-		r, closed := g.next()
+		b, closed := g.next()
 		switch {
-		case r != nil:
-			r.err = g.commit(r.items)
-			close(r.done)
-			g.gather()
+		case b != nil:
+			b.err = g.commit(b.items)
+			close(b.done)
+			g.yieldToCallers()
 		case closed:
 			return
 		default:
@@ -98,9 +98,9 @@ func (g *Group[T]) run() {
 	}
 }
 
-// gather lets callers that are ready to run join the next batch, since a sync costs
+// yieldToCallers lets callers that are ready to run join the next batch, since a sync costs
 // as much processor time as several events do. On an idle machine it takes no time.
-func (g *Group[T]) gather() {
+func (g *Group[T]) yieldToCallers() {
 	for range 4 {
 		before := g.size()
 		runtime.Gosched()
@@ -110,23 +110,23 @@ func (g *Group[T]) gather() {
 	}
 }
 
-func (g *Group[T]) next() (_ *round[T], closed bool) {
+func (g *Group[T]) next() (_ *batch[T], closed bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.waiting) == 0 {
 		return nil, g.closed
 	}
-	r := g.waiting[0]
+	b := g.waiting[0]
 	g.waiting[0] = nil
 	g.waiting = g.waiting[1:]
-	return r, false
+	return b, false
 }
 
 // Close commits what is waiting and refuses the rest.
 func (g *Group[T]) Close() {
 	g.mu.Lock()
 	g.closed = true
-	g.nudge()
+	g.wakeUp()
 	g.mu.Unlock()
 	<-g.stopped
 }

@@ -41,7 +41,8 @@ func TestLoneItemWaitsForOneCommitAndCrowdsShareThem(t *testing.T) {
 		callers.Wait()
 		total := 0
 		for _, size := range sizes[5:] {
-			if total += size; size > 50 {
+			total += size
+			if size > 50 {
 				t.Errorf("a batch of %d is over the limit", size)
 			}
 		}
@@ -60,10 +61,12 @@ func TestErrorsReachEveryCaller(t *testing.T) {
 		}
 		return nil
 	})
-	if good, mixed := g.Do(1), g.Do(1, 2, 3); good != nil || !errors.Is(mixed, failure) {
+	good, mixed := g.Do(1), g.Do(1, 2, 3)
+	if good != nil || !errors.Is(mixed, failure) {
 		t.Errorf("got %v and %v", good, mixed)
 	}
-	if g.Close(); !errors.Is(g.Do(1), ErrClosed) {
+	g.Close()
+	if !errors.Is(g.Do(1), ErrClosed) {
 		t.Error("a closed group took work")
 	}
 }

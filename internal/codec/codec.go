@@ -2,7 +2,6 @@
 package codec
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -17,7 +16,7 @@ var ErrDamaged = errors.New("stored data is damaged")
 
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	encoder, _ = cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.UserBufferEncMode()
+	encoder, _ = cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.EncMode()
 	// Header values and paths are stored as received, which need not be UTF-8.
 	decoder, _ = cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: math.MaxInt32}.DecMode()
 )
@@ -45,11 +44,6 @@ func UnmarshalFirst[T any](data []byte, record *T) (rest []byte, err error) {
 func Encode[T any](record *T) []byte {
 	data := Marshal(record)
 	return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
-}
-
-// EncodeTo adds to buffer what [Encode] returns.
-func EncodeTo[T any](buffer *bytes.Buffer, record *T) {
-	buffer.Write(Encode(record))
 }
 
 // Decode is the inverse of [Encode]. Its errors are [ErrDamaged]. The record

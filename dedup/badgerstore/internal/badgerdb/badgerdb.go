@@ -27,7 +27,9 @@ func Options(dir string, log *slog.Logger) badger.Options {
 		WithNumMemtables(2).WithValueLogFileSize(1 << 20)
 	// Badger builds a dozen tables at once, each in a buffer of twice the table size,
 	// which it triples for good if a flushed memtable overflows it. These sizes keep them at 4 MiB.
-	o.MemTableSize, o.BaseTableSize, o.TableSizeMultiplier = 5<<20, 2<<20, 1
+	o.MemTableSize = 5 << 20
+	o.BaseTableSize = 2 << 20
+	o.TableSizeMultiplier = 1
 	o.ValueThreshold = o.MemTableSize / 8 // a transaction may have 15% of a memtable
 	return o
 }

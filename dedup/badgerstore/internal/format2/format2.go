@@ -113,9 +113,11 @@ func (s *Store) load() error {
 		return err
 	}
 	s.readNotes()
-	var witnessed uint64
-	if data, err := os.ReadFile(filepath.Join(s.dir, "HEAD")); err == nil && codec.Decode(data, &witnessed) == nil && witnessed > s.Head {
-		s.Head, s.Incomplete = witnessed, true
+	var savedHead uint64
+	data, err := os.ReadFile(filepath.Join(s.dir, "HEAD"))
+	if err == nil && codec.Decode(data, &savedHead) == nil && savedHead > s.Head {
+		s.Head = savedHead
+		s.Incomplete = true
 	}
 	for _, key := range s.keys(tableSetting) {
 		s.Settings[string(key[1:])] = s.value(key)
@@ -133,7 +135,8 @@ func (s *Store) scan(table byte, visit func(key []byte)) {
 	defer func() { s.Incomplete = recover() != nil || s.Incomplete }()
 	it := s.txn.NewIterator(badger.IteratorOptions{Prefix: []byte{table}})
 	defer it.Close()
-	for it.Rewind(); it.Valid(); it.Next() {
+	it.Rewind()
+	for ; it.Valid(); it.Next() {
 		visit(it.Item().Key())
 	}
 }
@@ -179,7 +182,8 @@ func (s *Store) Each(weight int, visit func([]Stored) error) error {
 		if err := visit(batch); err != nil {
 			return err
 		}
-		batch, size = nil, 0
+		batch = nil
+		size = 0
 	}
 	return visit(batch)
 }

@@ -76,7 +76,8 @@ func (s *Store) readJournal(applied mark) error {
 			s.Head = max(s.Head, e.Seq)
 		}
 	}
-	s.Events, s.PayloadBytes = applied.Events, applied.PayloadBytes
+	s.Events = applied.Events
+	s.PayloadBytes = applied.PayloadBytes
 	s.frames = slices.DeleteFunc(s.frames, func(f frame) bool { return len(f.Payloads) == 0 })
 	slices.SortStableFunc(s.frames, func(a, b frame) int { return a.At.compare(b.At) })
 	return nil
@@ -160,6 +161,7 @@ func (n note) settle(e *dedup.Event) {
 	d.Tries++
 	attempt.Number = d.Tries
 	d.Attempts = append(d.Attempts, attempt)
-	d.State, d.Reached = dedup.Delivered, true
+	d.State = dedup.Delivered
+	d.Reached = true
 	e.TouchedAt = attempt.At
 }

@@ -108,7 +108,8 @@ func readFrame(data []byte, at Position) (s stretch, found bool) {
 		if length > int64(len(rest)) {
 			return s, false
 		}
-		parts[i], rest = rest[:length:length], rest[length:]
+		parts[i] = rest[:length:length]
+		rest = rest[length:]
 		sound[i] = crc32.Checksum(parts[i], castagnoli) == binary.BigEndian.Uint32(fields[4:])
 	}
 	frame := Frame{Record: parts[0], Vault: parts[1], Payload: parts[2]}
@@ -117,7 +118,9 @@ func readFrame(data []byte, at Position) (s stretch, found bool) {
 
 // distanceToFrame returns how far into data the next frame begins, or else its length.
 func distanceToFrame(data []byte, start Position) int64 {
-	for skipped := 1; ; skipped++ {
+	skipped := 0
+	for {
+		skipped++
 		i := bytes.Index(data[skipped:], []byte(magic))
 		if i < 0 {
 			return int64(len(data))

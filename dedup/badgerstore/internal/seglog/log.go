@@ -130,6 +130,18 @@ func (l *Log) Append(frames ...Frame) ([]Location, error) {
 	return locations, nil
 }
 
+// Try fails if an append of some bytes would. It leaves the log as it was, and
+// a crash leaves only zeros past its end.
+func (l *Log) Try(bytes int) error {
+	s := l.last()
+	s.noteCut(s.Size)
+	_, err := s.file.WriteAt(make([]byte, bytes), s.Size)
+	if err == nil {
+		err = s.file.Sync()
+	}
+	return errors.Join(err, l.checkLast(), l.trim())
+}
+
 // zeroAhead fills the file ahead of small writes. To sync a write that does not
 // make a file longer takes half the time, as the file system has nothing to record.
 func (l *Log) zeroAhead(end, written int64) {

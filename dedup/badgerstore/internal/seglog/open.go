@@ -84,7 +84,8 @@ func (l *Log) openSegments(first uint32) error {
 			}
 			continue
 		}
-		if s.file, err = l.disk.Open(path); err != nil {
+		s.file, err = l.disk.Open(path)
+		if err != nil {
 			return err
 		}
 		l.segments = append(l.segments, &s)

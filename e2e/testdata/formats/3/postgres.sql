@@ -182,7 +182,7 @@ CREATE INDEX bonafide_events_by_envelope ON public.bonafide_events USING btree (
 CREATE INDEX bonafide_events_by_signer ON public.bonafide_events USING btree (signed_by);
 CREATE INDEX bonafide_events_by_state ON public.bonafide_events USING btree (state, seq) WHERE (state <> 'delivered'::text);
 CREATE INDEX bonafide_events_by_time ON public.bonafide_events USING btree (received_at);
-CREATE INDEX bonafide_events_by_type ON public.bonafide_events USING btree (type, seq);
+CREATE INDEX bonafide_events_by_type ON public.bonafide_events USING btree (type, seq, received_at);
 CREATE INDEX bonafide_leases_by_envelope ON public.bonafide_leases USING btree (envelope) WHERE (envelope IS NOT NULL);
 CREATE INDEX bonafide_leases_by_token ON public.bonafide_leases USING btree (token);
 CREATE INDEX bonafide_payloads_by_external_id ON public.bonafide_payloads USING btree (external_id_hash, seq) WHERE (external_id_hash IS NOT NULL);
