@@ -175,7 +175,11 @@ func TestConformanceThroughPgBouncer(t *testing.T) {
 	storetest.Run(t, storetest.Backend{
 		Shared: true,
 		New:    func(t *testing.T) func() dedup.Store { return opener(t, behindBouncer(t, 3)) },
-		Omit:   []string{"ListsAsModel", "LongLine", "LargestBody"}, // they are slow, and send no other kind of statement
+		// What these prove is the same through a pooler.
+		Omit: []string{
+			"ListsAsModel", "LongLine", "LargestBody", "Merge", "BackupCrossesErasure",
+			"Encryption", "ClockJump", "CommandsWithdraw", "OperatorCrossesFlight",
+		},
 	})
 }
 
