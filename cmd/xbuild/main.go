@@ -41,12 +41,14 @@ func build(config, output string) error {
 	}
 	// The build runs elsewhere, so paths relative to the file must be made absolute.
 	for i, replacement := range builder.Replacements {
-		if path := replacement.New.String(); strings.HasPrefix(path, ".") {
-			if path, err = filepath.Abs(filepath.Join(filepath.Dir(config), path)); err != nil {
-				return err
-			}
-			builder.Replacements[i] = xcaddy.NewReplace(replacement.Old.String(), path)
+		if !strings.HasPrefix(replacement.New.String(), ".") {
+			continue
 		}
+		path, err := filepath.Abs(filepath.Join(filepath.Dir(config), replacement.New.String()))
+		if err != nil {
+			return err
+		}
+		builder.Replacements[i] = xcaddy.NewReplace(replacement.Old.String(), path)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()

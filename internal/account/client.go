@@ -43,7 +43,8 @@ func SafeForCredentials(u *url.URL) bool {
 
 // NewClient takes the values of BONA_FIDE_API_KEY and BONA_FIDE_API_URL.
 func NewClient(key, baseURL string) (*Client, error) {
-	if key = signature.Trim(key); key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' }) {
+	key = signature.Trim(key)
+	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' }) {
 		return nil, errors.New("BONA_FIDE_API_KEY is not set to one API key; export it first")
 	}
 	base, err := url.Parse(cmp.Or(signature.Trim(baseURL), defaultURL))
@@ -73,7 +74,8 @@ func (c *Client) Call(ctx context.Context, method string, body []byte, query url
 	var address strings.Builder
 	address.WriteString(c.base + "/v1")
 	for _, segment := range segments {
-		if segment = strings.TrimSpace(segment); strings.Trim(segment, ".") == "" {
+		segment = strings.TrimSpace(segment)
+		if strings.Trim(segment, ".") == "" {
 			return nil, fmt.Errorf("%q is not an id", segment)
 		}
 		address.WriteString("/" + url.PathEscape(segment))
@@ -152,7 +154,8 @@ func EventIDs(reply []byte) (ids []string) {
 	seen := map[string]bool{}
 	for _, match := range eventIDPattern.FindAllSubmatch(reply, -1) {
 		if id := string(match[1]); !seen[id] {
-			seen[id], ids = true, append(ids, id)
+			seen[id] = true
+			ids = append(ids, id)
 		}
 	}
 	return ids

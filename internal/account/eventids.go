@@ -29,7 +29,8 @@ type IDList struct {
 func ParseIDList(text string) (IDList, error) {
 	var list IDList
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-	for number := 1; text != ""; {
+	number := 1
+	for text != "" {
 		value := leadingJSON(text)
 		ids := EventIDs([]byte(value))
 		if len(ids) > 0 {

@@ -14,6 +14,9 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
+// packagedGroup is the group that Caddy's packages run it in.
+const packagedGroup = "caddy"
+
 // SecretFile is a secret file that is about to be replaced.
 type SecretFile struct {
 	path  string
@@ -41,7 +44,20 @@ func PrepareSecretFile(path string) (_ *SecretFile, err error) {
 		_ = probe.Close()
 	}
 	f.next, err = atomicfile.Create(path)
-	return f, err
+	if err != nil {
+		return nil, err
+	}
+	if err := f.next.ShareWith(packagedGroup); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// RootOnly reports whether only a gateway that runs as root could read the file.
+func (f *SecretFile) RootOnly() bool {
+	info, err := os.Stat(f.path)
+	return err == nil && atomicfile.RootOnly(info)
 }
 
 func (f *SecretFile) read() error {

@@ -13,6 +13,8 @@ import (
 type File struct {
 	*os.File
 	path string
+	// replaces is true if there is a file at path.
+	replaces bool
 }
 
 // Create follows a symlink, so that the link stays one.
@@ -28,8 +30,8 @@ func Create(path string) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot write in %s: %w", filepath.Dir(path), errors.Unwrap(err))
 	}
-	f := &File{File: temp, path: path}
-	if statErr == nil {
+	f := &File{File: temp, path: path, replaces: statErr == nil}
+	if f.replaces {
 		if err := errors.Join(copyOwner(temp, old), temp.Chmod(old.Mode().Perm())); err != nil {
 			f.Discard()
 			return nil, fmt.Errorf("cannot keep the owner and mode of %s: %w", path, err)

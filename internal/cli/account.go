@@ -47,11 +47,13 @@ func serviceCommand(cmd *cobra.Command, do serviceAction) *cobra.Command {
 	return command(cmd, func(ctx context.Context, out *output, args []string) (err error) {
 		var s service
 		for _, item := range *data {
-			if s.data, err = addData(s.data, item); err != nil {
+			s.data, err = addData(s.data, item)
+			if err != nil {
 				return err
 			}
 		}
-		if s.Client, err = account.NewClient(os.Getenv("BONA_FIDE_API_KEY"), os.Getenv("BONA_FIDE_API_URL")); err != nil {
+		s.Client, err = account.NewClient(os.Getenv("BONA_FIDE_API_KEY"), os.Getenv("BONA_FIDE_API_URL"))
+		if err != nil {
 			return err
 		}
 		return do(ctx, out, s, args)

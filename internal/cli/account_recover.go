@@ -17,10 +17,10 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
 
-// held returns those of ids that the gateway has, and that need no new copy.
-func (c *connection) held(ctx context.Context, endpoint string, ids []string) (map[string]*export.Summary, error) {
-	held := map[string]*export.Summary{}
-	return held, c.with(func(client *api.Client) error {
+// stored returns those of ids that the gateway has, and that need no new copy.
+func (c *connection) stored(ctx context.Context, endpoint string, ids []string) (map[string]*export.Summary, error) {
+	stored := map[string]*export.Summary{}
+	return stored, c.with(func(client *api.Client) error {
 		for some := range slices.Chunk(ids, 500) {
 			form := search.Selection{IDs: some, Endpoint: endpoint}.Values()
 			form.Set("skip_missing", "true")
@@ -29,7 +29,7 @@ func (c *connection) held(ctx context.Context, endpoint string, ids []string) (m
 					return err
 				}
 				if e.Payload != dedup.PayloadDamaged.String() {
-					held[e.ID] = e
+					stored[e.ID] = e
 				}
 			}
 		}
@@ -40,8 +40,8 @@ func (c *connection) held(ctx context.Context, endpoint string, ids []string) (m
 func reconcileCommand() *cobra.Command {
 	var conn connection
 	cmd := &cobra.Command{
-		Use: "reconcile ENDPOINT_ID", Args: cobra.ExactArgs(1), Short: "Lists events that Bona Fide attempted and the gateway does not hold",
-		Long:    "Lists, one id a line, the events among Bona Fide's recent attempts that this gateway\ndoes not hold. It sees one page of attempts, as their paging is undocumented.",
+		Use: "reconcile ENDPOINT_ID", Args: cobra.ExactArgs(1), Short: "Lists events that Bona Fide attempted and the gateway lacks",
+		Long:    "Lists, one id a line, the events among Bona Fide's recent attempts that this gateway\nlacks. It sees one page of attempts, as their paging is undocumented.",
 		Example: examples("account reconcile ENDPOINT_ID | caddy bonafide account redeliver -"),
 	}
 	conn.addFlags(cmd)
@@ -59,16 +59,16 @@ func reconcileCommand() *cobra.Command {
 			return err
 		}
 		ids := account.EventIDs(reply)
-		held, err := conn.held(ctx, *endpoint, ids)
+		stored, err := conn.stored(ctx, *endpoint, ids)
 		if err != nil {
 			return err
 		}
 		for _, id := range ids {
-			if held[id] == nil {
+			if stored[id] == nil {
 				_ = out.either(map[string]string{"id": id}, "%s", id) // the last flush reports an error
 			}
 		}
-		out.hint("Bona Fide lists %s; the gateway lacks %d.", human.Count(len(ids), "event"), len(ids)-len(held))
+		out.hint("Bona Fide lists %s; the gateway lacks %d.", human.Count(len(ids), "event"), len(ids)-len(stored))
 		return nil
 	})
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/account"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
 // The limits of waiting on 429 for one event. With no Retry-After, the waits add up to 63 s.
@@ -42,11 +43,11 @@ Bona Fide answers 429, and ends by listing the events that it could not ask for.
 		if err != nil {
 			return fmt.Errorf("nothing was asked for: %w", err)
 		}
-		held, err := conn.held(ctx, *endpoint, ids) // only for advice; this works without a gateway
+		stored, err := conn.stored(ctx, *endpoint, ids) // only for advice; this works without a gateway
 		if err != nil && (*endpoint != "" || !conn.noneRunning(err)) {
 			out.hint("The gateway could not be asked which events it already has: %v", err)
 		}
-		missed := s.redeliverAll(ctx, out, ids, held)
+		missed := s.redeliverAll(ctx, out, ids, stored)
 		out.hint("Asked for %s.", human.Count(len(ids)-len(missed), "event"))
 		if len(missed) > 0 {
 			out.hint("Not asked for: %s", strings.Join(missed, " "))
@@ -57,18 +58,18 @@ Bona Fide answers 429, and ends by listing the events that it could not ask for.
 }
 
 // redeliverAll returns the ids that Bona Fide did not agree to send again.
-func (s service) redeliverAll(ctx context.Context, out *output, ids []string, held map[string]*export.Summary) (missed []string) {
+func (s service) redeliverAll(ctx context.Context, out *output, ids []string, stored map[string]*export.Summary) (missed []string) {
 	for i, id := range ids {
 		reply, err := s.redeliver(ctx, out, id)
 		if err == nil {
 			printAsReceived(out, account.HideSecrets(reply))
-			warnOfDuplicate(out, held[id])
+			warnOfDuplicate(out, stored[id])
 			continue
 		}
 		out.hint("%s: %v", id, err)
 		refusal, refused := errors.AsType[*account.ServiceError](err)
-		holdsForAll := refused && (refusal.Code == http.StatusTooManyRequests || refusal.Code == http.StatusUnauthorized)
-		if holdsForAll || ctx.Err() != nil {
+		appliesToAll := refused && (refusal.Code == http.StatusTooManyRequests || refusal.Code == http.StatusUnauthorized)
+		if appliesToAll || ctx.Err() != nil {
 			return append(missed, ids[i:]...)
 		}
 		missed = append(missed, id)
@@ -78,7 +79,8 @@ func (s service) redeliverAll(ctx context.Context, out *output, ids []string, he
 
 // redeliver repeats a call only after 429, which says that it had no effect.
 func (s service) redeliver(ctx context.Context, out *output, id string) ([]byte, error) {
-	for retries := 0; ; retries++ {
+	retries := 0
+	for {
 		reply, err := s.Call(ctx, http.MethodPost, s.data, nil, "events", id, "redeliver")
 		refusal, refused := errors.AsType[*account.ServiceError](err)
 		if !refused || refusal.Code != http.StatusTooManyRequests || retries == rateLimitRetries {
@@ -89,11 +91,10 @@ func (s service) redeliver(ctx context.Context, out *output, id string) ([]byte,
 			return nil, fmt.Errorf("%w; try again in %s", err, human.Duration(wait))
 		}
 		out.hint("Bona Fide answered 429; waiting %s.", human.Duration(wait))
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !sleep.For(ctx, wait) {
 			return nil, ctx.Err()
 		}
+		retries++
 	}
 }
 

@@ -75,7 +75,7 @@ func (s service) rotate(ctx context.Context, out *output, conn *connection, path
 		return err
 	}
 	defer file.Close()
-	// A gateway that does not answer must not hold up a rotation after a leak; it is reported below.
+	// A gateway that does not answer must not delay a rotation after a leak; it is reported below.
 	before, err := conn.statusSoon(ctx)
 	if err == nil {
 		rotation.Unowned = unownedBeside(before, file.Fingerprints())
@@ -214,7 +214,8 @@ func (s service) obtainSecret(ctx context.Context, out *output, file *account.Se
 	reply, err := s.Call(context.WithoutCancel(ctx), http.MethodPost, body, nil, segments...)
 	if refusal, ok := errors.AsType[*account.ServiceError](err); ok && refusal.Code < http.StatusInternalServerError {
 		return "", err
-	} else if err != nil {
+	}
+	if err != nil {
 		printAsReceived(out, reply)
 		return "", fmt.Errorf("%w; the call may have taken effect, and was not repeated: look in Settings › Webhooks before trying again", err)
 	}
@@ -233,6 +234,9 @@ func (s service) obtainSecret(ctx context.Context, out *output, file *account.Se
 	printAsReceived(out, account.HideSecrets(reply))
 	secret, err := signature.Format{}.ParseSigner(text)
 	out.hint("Saved secret %s in %s.", secret.Fingerprint, file.Path())
+	if file.RootOnly() {
+		out.hint("Only root can read it. If the gateway runs as another user, run: chown USER %s", file.Path())
+	}
 	if change.Owner == "" {
 		out.hint(`The reply has no id. Record whose the secret is by ending its line with "# endpoint=ID".`)
 	}
