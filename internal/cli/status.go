@@ -24,7 +24,7 @@ func statusCommand() *cobra.Command {
 	var conn connection
 	cmd := &cobra.Command{
 		Use: "status", Args: cobra.NoArgs,
-		Short:   "Shows endpoints, backlogs, secrets, disk, refusals and problems",
+		Short:   "Shows the build, endpoints, backlogs, secrets, disk, refusals and problems",
 		Example: examples("status", "status --endpoint billing", "status --json | jq .problems", "status --url https://app.example.com/inspector --user admin:PASSWORD"),
 	}
 	conn.addFlags(cmd)
@@ -50,6 +50,9 @@ func statusCommand() *cobra.Command {
 
 func printStatus(out *output, status *gateway.Status) {
 	printStore(out, status.Store)
+	if status.Build.Go != "" { // an older gateway does not say
+		out.line("Build: %s; binary of %s", status.Build, localTime(status.Build.FileTime))
+	}
 	for _, endpoint := range status.Endpoints {
 		printEndpoint(out, endpoint)
 	}

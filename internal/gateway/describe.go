@@ -20,14 +20,17 @@ const sampleEvents = 32
 // Status works even while the store does not.
 func (g *Gateway) Status(ctx context.Context) *Status {
 	await(ctx, g.heard)
-	config, now := g.Config(), time.Now()
+	config := g.Config()
+	now := time.Now()
 	status := &Status{
+		Build:     runningBuild,
 		Store:     StoreStatus{Location: g.Location, Encrypted: config.Keys.CurrentID() != "", Keys: map[string]int{}, Unknown: true},
 		Endpoints: []*EndpointStatus{}, Problems: []problem.Problem{}, Warnings: []string{}, byName: map[string]*EndpointStatus{},
 	}
 	for _, endpoint := range config.Endpoints {
 		described := status.endpoint(endpoint.Name)
-		described.Form, described.Places = "inbox", endpoint.Places
+		described.Places = endpoint.Places
+		described.Form = "inbox"
 		if endpoint.PassThrough() {
 			described.Form = "pass-through"
 		}
@@ -58,10 +61,12 @@ func (s *Status) endpoint(name string) *EndpointStatus {
 
 func (e *EndpointStatus) destination(name string) *DestinationStatus {
 	i := slices.IndexFunc(e.Destinations, func(d *DestinationStatus) bool { return d.Name == name })
-	if i < 0 {
-		i, e.Destinations = len(e.Destinations), append(e.Destinations, &DestinationStatus{Name: name, Removed: true})
+	if i >= 0 {
+		return e.Destinations[i]
 	}
-	return e.Destinations[i]
+	removed := &DestinationStatus{Name: name, Removed: true}
+	e.Destinations = append(e.Destinations, removed)
+	return removed
 }
 
 func (g *Gateway) describeStore(ctx context.Context, status *Status, now time.Time) error {
@@ -80,14 +85,18 @@ func (g *Gateway) describeStore(ctx context.Context, status *Status, now time.Ti
 		endpoint.Destinations = slices.DeleteFunc(endpoint.Destinations, func(d *DestinationStatus) bool { return d.Removed && d.Pending+d.Failed == 0 })
 		for _, d := range endpoint.Destinations {
 			queue := dedup.Queue{Endpoint: endpoint.Name, Destination: d.Name}
-			d.Attempts, d.Successes = lastHour.Tally(queue).Attempts, lastHour.Tally(queue).Successes
+			tally := lastHour.Tally(queue)
+			d.Attempts = tally.Attempts
+			d.Successes = tally.Successes
 			if err := s.describeQueue(ctx, queue, d); err != nil {
 				return err
 			}
 		}
 	}
 	health := s.ledger.Health(ctx)
-	status.Store.SizeBytes, status.Store.FreeBytes, status.Store.ReserveBytes = health.Size, health.Free, health.Reserve
+	status.Store.SizeBytes = health.Size
+	status.Store.FreeBytes = health.Free
+	status.Store.ReserveBytes = health.Reserve
 	status.Store.findings = health.Damage
 	status.Store.Damaged = len(health.Damage)+status.Store.unreadable > 0
 	status.Store.restoring, err = backup.Restoring(ctx, s.ledger)
@@ -129,7 +138,8 @@ func (s *session) describeQueue(ctx context.Context, queue dedup.Queue, d *Desti
 	if err != nil {
 		return err
 	}
-	d.Paused, d.ThrottledUntil = pause.Paused(), s.scheduler.ThrottledUntil(queue)
+	d.Paused = pause.Paused()
+	d.ThrottledUntil = s.scheduler.ThrottledUntil(queue)
 	query := queue.Waiting()
 	query.Limit = sampleEvents
 	if d.Pending > 0 {
@@ -137,7 +147,8 @@ func (s *session) describeQueue(ctx context.Context, queue dedup.Queue, d *Desti
 		if err != nil {
 			return err
 		}
-		d.DownSince, d.retrying = s.scheduler.DownSince(queue), failuresOf(oldest, queue.Destination)
+		d.DownSince = s.scheduler.DownSince(queue)
+		d.retrying = failuresOf(oldest, queue.Destination)
 		for _, e := range oldest {
 			since := e.Delivery(queue.Destination).Since.Time()
 			if d.OldestWaiting.IsZero() || since.Before(d.OldestWaiting) {
@@ -146,7 +157,8 @@ func (s *session) describeQueue(ctx context.Context, queue dedup.Queue, d *Desti
 		}
 	}
 	if d.Failed > 0 {
-		query.States, query.NewestFirst = []dedup.State{dedup.Failed}, true
+		query.States = []dedup.State{dedup.Failed}
+		query.NewestFirst = true
 		newest, err := s.ledger.List(ctx, query)
 		if err != nil {
 			return err
@@ -160,7 +172,8 @@ func (s *session) describeQueue(ctx context.Context, queue dedup.Queue, d *Desti
 func (g *Gateway) describeSecrets(status *Status, endpoint *ingress.Endpoint, now time.Time) {
 	endpoint.Secrets.Refresh()
 	secrets, fileProblem := endpoint.Secrets.All()
-	report, described := g.Monitor.Secrets(endpoint.Name, endpoint.Secrets.InForce(now)), status.endpoint(endpoint.Name)
+	report := g.Monitor.Secrets(endpoint.Name, endpoint.Secrets.InForce(now))
+	described := status.endpoint(endpoint.Name)
 	for _, secret := range secrets {
 		use := report.Use(secret.Fingerprint)
 		described.Secrets = append(described.Secrets, SecretStatus{

@@ -13,6 +13,7 @@ import (
 
 // Status is the gateway at a glance. docs/api.md describes its JSON.
 type Status struct {
+	Build     Build             `json:"build"`
 	Store     StoreStatus       `json:"store"`
 	Endpoints []*EndpointStatus `json:"endpoints"`
 	Refusals  []monitor.Refusal `json:"recent_refusals"`
