@@ -1,6 +1,7 @@
 package module
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -35,11 +36,7 @@ func (adminRoutes) Routes() []caddy.AdminRoute {
 // serveAdmin looks the app up for each request: the admin endpoint starts before
 // its config does, and stays if that config then fails.
 func serveAdmin(w http.ResponseWriter, r *http.Request) error {
-	app := activeApp()
-	for tries := 0; app == nil && caddy.ActiveContext().Context == nil && !caddy.Exiting() && tries < 100; tries++ {
-		sleep.For(r.Context(), 20*time.Millisecond)
-		app = activeApp()
-	}
+	app := awaitActiveApp(r.Context())
 	if app == nil {
 		return caddy.APIError{
 			HTTPStatus: http.StatusServiceUnavailable,
@@ -48,6 +45,18 @@ func serveAdmin(w http.ResponseWriter, r *http.Request) error {
 	}
 	(&api.Server{Gateway: app.gateway, User: "admin endpoint", Stopping: caddy.Exiting}).ServeHTTP(w, r)
 	return nil
+}
+
+// awaitActiveApp gives Caddy's first load a moment to start the app.
+func awaitActiveApp(ctx context.Context) *App {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	for activeApp() == nil && caddy.ActiveContext().Context == nil && !caddy.Exiting() {
+		if !sleep.For(ctx, 20*time.Millisecond) {
+			break
+		}
+	}
+	return activeApp()
 }
 
 var (

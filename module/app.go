@@ -6,9 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -16,7 +13,6 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"github.com/caddyserver/certmagic"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
@@ -37,7 +33,7 @@ func init() {
 	caddy.RegisterModule(new(Inspector))
 	caddy.RegisterModule(new(Ready))
 	caddy.RegisterModule(adminRoutes{})
-	caddy.RegisterModule(surveyTrigger{})
+	caddy.RegisterModule(routeCheckTrigger{})
 }
 
 // App holds what all endpoints share. It needs no configuration.
@@ -69,17 +65,9 @@ type App struct {
 	endpoints map[string]*endpoint
 	handlers  []*Handler
 	load      caddy.Context
-	// unsurveyed is the HTTP app, from its first handler of ours until the survey.
-	unsurveyed *caddyhttp.App
-}
-
-// Store names one store. {env.*} and {file.*} are resolved.
-type Store struct {
-	// A directory, which only this process may use.
-	Badger string `json:"badger,omitempty"`
-
-	// A PostgreSQL connection string. Several nodes may share the database.
-	Postgres string `json:"postgres,omitempty"`
+	// http is nil until a handler of ours is provisioned.
+	http          *caddyhttp.App
+	routesChecked bool
 }
 
 var (
@@ -103,7 +91,7 @@ func (*App) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: AppName, New: func() caddy.Module { return new(App) }}
 }
 
-// Provision opens nothing, since caddy validate runs it beside the instance that holds the store.
+// Provision opens nothing, since caddy validate runs it beside the instance that has the store open.
 func (a *App) Provision(ctx caddy.Context) error {
 	location, err := a.Store.location(ctx)
 	if err != nil {
@@ -115,20 +103,24 @@ func (a *App) Provision(ctx caddy.Context) error {
 	if a.MinFreeDisk < 0 {
 		return errors.New("min_free_disk is negative")
 	}
-	a.config, a.endpoints = gateway.NewConfig(ctx.Slogger()), map[string]*endpoint{}
+	a.endpoints = map[string]*endpoint{}
+	a.config = gateway.NewConfig(ctx.Slogger())
 	a.config.Retention = max(0, cmp.Or(time.Duration(a.Retention), defaultRetention))
 	a.config.MinFreeDisk = cmp.Or(a.MinFreeDisk, defaultMinFreeDisk)
 	for i, text := range a.EncryptionKey {
 		a.EncryptionKey[i] = resolve(text)
 	}
 	a.config.Keys, err = seal.NewKeys(a.EncryptionKey...)
-	if a.EncryptionKey, a.Store = nil, nil; err != nil {
+	// No secret may stay in an exported field, where a log could print it.
+	a.EncryptionKey = nil
+	a.Store = nil
+	if err != nil {
 		return err
 	}
 	if err := a.loadNotifications(); err != nil {
 		return err
 	}
-	if a.config.Emit, err = emitter(ctx); err != nil {
+	if err := a.connectEvents(ctx); err != nil {
 		return err
 	}
 
@@ -143,61 +135,27 @@ func (a *App) Provision(ctx caddy.Context) error {
 	return registerMetrics(ctx)
 }
 
-func (s *Store) location(ctx caddy.Context) (gateway.Location, error) {
-	switch {
-	case s == nil || *s == Store{}:
-		return gateway.Badger(defaultDir(ctx))
-	case s.Badger != "" && s.Postgres != "":
-		return gateway.Location{}, errors.New("name either badger or postgres")
-	case s.Postgres != "":
-		return gateway.Postgres(resolve(s.Postgres))
-	}
-	dir, err := resolvePath(s.Badger)
+// connectEvents has the gateway's notices emitted as Caddy's events, and listens for Caddy's stop.
+func (a *App) connectEvents(ctx caddy.Context) error {
+	app, err := ctx.App("events")
 	if err != nil {
-		return gateway.Location{}, err
+		return err
 	}
-	return gateway.Badger(dir)
-}
-
-// defaultDir is beside Caddy's certificates, since whoever moved those to a
-// volume wants the events there too. A store in the data directory stays in use.
-func defaultDir(ctx caddy.Context) string {
-	usual := filepath.Join(caddy.AppDataDir(), "bonafide")
-	files, onDisk := ctx.Storage().(*certmagic.FileStorage)
-	if !onDisk {
-		return usual
-	}
-	beside := filepath.Join(files.Path, "bonafide")
-	if !hasFiles(beside) && hasFiles(usual) {
-		return usual
-	}
-	return beside
-}
-
-func hasFiles(dir string) bool {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrPermission) {
-		_, err = os.Stat(dir) // a store that may not be read must not be passed over in silence
-		return err == nil
-	}
-	return len(entries) > 0
-}
-
-func emitter(ctx caddy.Context) (func(monitor.Notice), error) {
-	events, err := ctx.App("events")
-	return func(notice monitor.Notice) {
+	events := app.(*caddyevents.App)
+	a.config.Emit = func(notice monitor.Notice) {
 		data := make(map[string]any, len(notice.Data))
 		for name, value := range notice.Data {
 			data[name] = value
 		}
-		events.(*caddyevents.App).Emit(ctx, notice.Name, data)
-	}, err
+		events.Emit(ctx, notice.Name, data)
+	}
+	return events.On("stopping", gracePeriodLimit{a})
 }
 
 // Start implements [caddy.App].
 func (a *App) Start() error {
 	// It is still to do if our only handlers are in named routes, which is too late to add one.
-	if err := a.survey(); err != nil {
+	if err := a.checkRoutes(); err != nil {
 		return err
 	}
 	if err := checkNothingStranded(a.load, a); err != nil {

@@ -65,7 +65,8 @@ func checkRemoval(load caddy.Context) error {
 // backlog gives the deliveries in flight a moment to finish, since under traffic
 // there always are some. It is zero for a store that is away: moving off it may be the repair.
 func backlog(g *gateway.Gateway) int {
-	for end := time.Now().Add(250 * time.Millisecond); ; time.Sleep(10 * time.Millisecond) {
+	end := time.Now().Add(250 * time.Millisecond)
+	for {
 		waiting := 0
 		for _, endpoint := range g.Status(context.Background()).Endpoints {
 			waiting += endpoint.Events[dedup.Pending]
@@ -73,5 +74,6 @@ func backlog(g *gateway.Gateway) int {
 		if waiting == 0 || time.Now().After(end) {
 			return waiting
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }

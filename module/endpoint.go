@@ -47,13 +47,16 @@ func (o *Options) Digest() [sha256.Size]byte {
 
 // Errors for two handlers that claim one name.
 var (
-	ErrTwoUnnamed = errors.New("two bonafide_webhooks have no name of their own, so one app's event would be the other's duplicate; give each a name")
-	ErrDisagree   = errors.New("another bonafide_webhooks has this name and other options; make them agree, or give each its own name")
+	ErrTwoUnnamed = errors.New("two bonafide_webhooks have no name of their own, so one app's event would be the other's duplicate; " +
+		"give each its own name or, for one endpoint in several sites (as from an imported snippet), one name that they share, such as: name default")
+	ErrDisagree = errors.New("another bonafide_webhooks has this name and other options; make them agree, or give each its own name")
 )
 
 func (a *App) addEndpoint(ctx caddy.Context, o *Options) (*endpoint, error) {
-	name, digest := cmp.Or(o.Name, DefaultName), o.Digest()
-	switch known := a.endpoints[name]; {
+	name := cmp.Or(o.Name, DefaultName)
+	digest := o.Digest()
+	known := a.endpoints[name]
+	switch {
 	case known == nil:
 	case known.unnamed || o.Name == "":
 		return nil, ErrTwoUnnamed
@@ -83,7 +86,8 @@ func (a *App) addEndpoint(ctx caddy.Context, o *Options) (*endpoint, error) {
 			return nil, fmt.Errorf("destination %q: %w", d.Name, err)
 		}
 	}
-	a.endpoints[name], a.config.Endpoints = e, append(a.config.Endpoints, e.Endpoint)
+	a.endpoints[name] = e
+	a.config.Endpoints = append(a.config.Endpoints, e.Endpoint)
 	return e, nil
 }
 
@@ -100,7 +104,8 @@ func (e *endpoint) loadSecrets(o *Options) error {
 	if err != nil {
 		return fmt.Errorf("secret_file: %w", err)
 	}
-	if e.Secrets, err = signature.NewKeyring(fixed, file, format, e.app.config.Log.With("endpoint", e.Name)); err != nil {
+	e.Secrets, err = signature.NewKeyring(fixed, file, format, e.app.config.Log.With("endpoint", e.Name))
+	if err != nil {
 		return err
 	}
 	e.AppSecrets, err = resolveSecrets("app_secret", o.AppSecret, format.ParseSigner)
@@ -114,7 +119,8 @@ func (e *endpoint) addDestination(ctx caddy.Context, o *Destination, timeout cad
 	}
 	d.Timeout = cmp.Or(time.Duration(cmp.Or(o.Timeout, timeout)), delivery.DefaultTimeout)
 	d.Locate = func(m *dedup.Message) (string, string) { return e.locate(m, o.Name == dedup.Site) }
-	if d.Rate, err = delivery.ParseRate(o.Rate); err != nil {
+	d.Rate, err = delivery.ParseRate(o.Rate)
+	if err != nil {
 		return err
 	}
 	e.Destinations = append(e.Destinations, d)
@@ -123,36 +129,46 @@ func (e *endpoint) addDestination(ctx caddy.Context, o *Destination, timeout cad
 
 func (e *endpoint) chooseSecrets(d *delivery.Destination, o *Destination) error {
 	own, err := resolveSecrets("app_secret", o.AppSecret, signature.Format{Scheme: e.Sender.Scheme}.ParseSigner)
+	if err != nil {
+		return err
+	}
 	if len(own) == 0 {
 		own = e.AppSecrets
 	}
-	if d.Secrets, d.OwnSecret = e.Secrets.InForce, len(own) > 0; d.OwnSecret {
+	if len(own) > 0 {
+		d.OwnSecret = true
 		d.Secrets = func(time.Time) []signature.Secret { return own }
+		return nil
 	}
+	d.Secrets = e.Secrets.InForce
 	secrets, _ := e.Secrets.All()
-	if err == nil && !d.OwnSecret && o.Name != dedup.Site && slices.ContainsFunc(secrets, func(s signature.Secret) bool { return !s.CanSign() }) {
+	hasPublicKey := slices.ContainsFunc(secrets, func(s signature.Secret) bool { return !s.CanSign() })
+	if hasPublicKey && o.Name != dedup.Site {
 		return errors.New("a public key cannot sign for the app; add app_secret with a whsec_ secret that the app verifies")
 	}
-	return err
+	return nil
 }
 
 func (e *endpoint) chooseSender(ctx caddy.Context, d *delivery.Destination, o *Destination) error {
 	switch {
 	case o.Name == dedup.Site:
-		d.Sender, d.Address = siteSender{e}, "the site's own routes"
+		d.Sender = siteSender{e}
+		d.Address = "the site's own routes"
 	case o.URL == "":
 		if err := o.Route.Provision(ctx); err != nil {
 			return err
 		}
 		e.routes = append(e.routes, o.Route)
-		d.Sender, d.Address = routeSender{e, o.Route.Compile(unanswered)}, "route"
+		d.Sender = routeSender{e, o.Route.Compile(unanswered)}
+		d.Address = "route"
 	default:
 		client, address, err := o.newClient(d.Concurrency)
 		if err != nil {
 			return err
 		}
 		e.addresses = append(e.addresses, address)
-		d.Sender, d.Address = client, address.String()
+		d.Sender = client
+		d.Address = address.String()
 	}
 	return nil
 }

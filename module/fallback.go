@@ -44,7 +44,7 @@ func rewriteOf(route *caddyhttp.Route) string {
 }
 
 // openRewrites gives each rewrite without matchers an empty set of them, which takes
-// every request. A server's own routes are copied before the survey, so it could not add one.
+// every request. A server's own routes are copied before the route check, so it could not add one.
 func openRewrites(routes caddyhttp.RouteList) {
 	for i := range routes {
 		if rewriteOf(&routes[i]) != "" && len(routes[i].MatcherSets) == 0 {
@@ -143,7 +143,8 @@ func (n notInspector) MatchWithError(r *http.Request) (bool, error) {
 	}
 	for _, g := range n.gates {
 		there := r.Clone(r.Context())
-		there.URL.Path, there.URL.RawPath = strings.TrimPrefix(public, g.prefix), ""
+		there.URL.Path = strings.TrimPrefix(public, g.prefix)
+		there.URL.RawPath = ""
 		passes, err := g.sets.AnyMatchWithError(there)
 		if err != nil || !passes {
 			return true, err

@@ -56,10 +56,12 @@ func (h *Handler) provision(ctx caddy.Context) (err error) {
 	if err := h.Check(); err != nil {
 		return err
 	}
-	if h.app, err = appOf(ctx); err != nil {
+	h.app, err = appOf(ctx)
+	if err != nil {
 		return err
 	}
-	if h.server, err = h.app.expectSurvey(ctx); err != nil {
+	h.server, err = h.app.scheduleRouteCheck(ctx)
+	if err != nil {
 		return err
 	}
 	if h.Path != "" {
@@ -69,7 +71,8 @@ func (h *Handler) provision(ctx caddy.Context) (err error) {
 		}
 		h.guard = &guard
 	}
-	if h.endpoint, err = h.app.addEndpoint(ctx, &h.Options); err != nil {
+	h.endpoint, err = h.app.addEndpoint(ctx, &h.Options)
+	if err != nil {
 		return err
 	}
 	h.app.handlers = append(h.app.handlers, h)
@@ -81,34 +84,53 @@ func (h *Handler) covers(path string) bool { return h.guard == nil || h.guard.Co
 
 // ServeHTTP implements [caddyhttp.MiddlewareHandler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	ctx := r.Context()
 	if !h.covers(r.URL.Path) || voucherOf(r) == h.endpoint {
 		return next.ServeHTTP(w, r)
 	}
+	h.receive(w, r, next)
+	return nil
+}
+
+// receive writes every answer itself, since handle_errors could turn an error into a 200.
+func (h *Handler) receive(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) {
+	ctx := r.Context()
 	forward := func(w http.ResponseWriter, r *http.Request) error {
 		h.endpoint.vouchFor(r)
 		return withStatus(next.ServeHTTP(w, r))
 	}
 	if replayed, ok := ctx.Value(reentryKey{}).(*reentry); ok && replayed.endpoint == h.endpoint {
 		replayed.serve(w, r, forward)
-		return nil
+		return
 	}
 
 	x := &ingress.Exchange{Endpoint: h.endpoint.Endpoint, Writer: w, Request: r, Original: originalURL(r), Peer: peerOf(r), Next: forward, Ledger: h.ledger}
 	addPlaceholders(r, h.endpoint.Name, &x.Subject)
 	h.app.gateway.Receiver.Serve(x)
 	if extra, ok := ctx.Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
-		extra.Set(zap.Inline(logFields{&x.Subject}))
+		addLogFields(extra, &x.Subject)
 	}
-	return nil
 }
 
-// withStatus keeps the status that a Caddy handler's error asks for.
+func addLogFields(accessLog *caddyhttp.ExtraLogFields, subject *ingress.Subject) {
+	accessLog.Set(zap.String("bonafide_outcome", string(subject.Outcome)))
+	if subject.ID != "" {
+		accessLog.Set(zap.String("bonafide_id", subject.ID))
+		accessLog.Set(zap.String("bonafide_type", subject.Facts.Type))
+	}
+}
+
+// withStatus keeps the status that a Caddy handler's error asks for. A proxy
+// reports an app's failure as 5xx, so a 4xx is a refusal of Caddy's own.
 func withStatus(err error) error {
-	if failure, ok := errors.AsType[caddyhttp.HandlerError](err); ok {
+	failure, ok := errors.AsType[caddyhttp.HandlerError](err)
+	switch {
+	case !ok:
+		return err
+	case failure.StatusCode/100 == 4:
+		return delivery.Refusal(failure.StatusCode, failure.Err)
+	default:
 		return &delivery.HandlerError{Status: failure.StatusCode, Err: failure.Err}
 	}
-	return err
 }
 
 var (

@@ -14,6 +14,9 @@ import (
 // anyName stands for the "*" of a path pattern in a made-up request.
 const anyName = "any-path"
 
+// ordinaryPath is that of a request which is for no hook.
+const ordinaryPath = "/" + anyName
+
 // hook is where an app takes an endpoint's events.
 type hook struct {
 	endpoint *endpoint
@@ -28,6 +31,8 @@ type hook struct {
 	anywhere bool
 	// unsure is true if the sender's requests may never go there.
 	unsure bool
+	// shared is true if the app's ordinary requests come to it too.
+	shared bool
 	// query is what a rewrite adds for an app that routes by that.
 	query string
 }
@@ -50,79 +55,87 @@ func (h hook) excepts(path string) bool {
 	})
 }
 
-func (h hook) sameAs(other hook) bool {
-	return h.paths == other.paths && h.ending == other.ending && h.query == other.query && h.unsure == other.unsure &&
-		slices.Equal(h.exceptions, other.exceptions)
-}
-
 // findHooks follows a sender's requests to the apps, and returns the hooks of
 // each upstream. It fails if they would not come to their bonafide_webhooks.
 func findHooks(l *layout) (map[string][]hook, error) {
 	hooks := map[string][]hook{}
+	pathsBySite := map[serverHost]*sitePaths{}
 	for _, guard := range l.guards {
 		if guard.aside {
 			continue
 		}
-		s := site(guard)
-		found, err := s.hooks(l)
+		key := guard.siteKey()
+		if pathsBySite[key] == nil {
+			pathsBySite[key] = &sitePaths{exceptions: l.exceptions(guard.place), rewritten: l.rewrittenPaths(guard.place)}
+		}
+		found, err := site(guard).hooks(l, pathsBySite[key])
 		if err != nil {
-			return nil, fmt.Errorf("endpoint %q: %w", s.handler.endpoint.Name, err)
+			return nil, fmt.Errorf("endpoint %q: %w", guard.handler.endpoint.Name, err)
 		}
 		for _, h := range found {
-			if !slices.ContainsFunc(hooks[h.upstream], h.sameAs) {
-				hooks[h.upstream] = append(hooks[h.upstream], h)
-			}
+			hooks[h.upstream] = append(hooks[h.upstream], h)
 		}
 	}
 	return hooks, nil
 }
 
-func (s site) hooks(l *layout) (hooks []hook, err error) {
-	if err := s.checkPrefix(); err != nil {
+// sitePaths is what becomes of the paths that a site names. All its endpoints share it.
+type sitePaths struct {
+	exceptions []string
+	rewritten  map[*endpoint][]target
+}
+
+func (s site) hooks(l *layout, named *sitePaths) (hooks []hook, err error) {
+	if err := s.checkPrefix(l); err != nil {
 		return nil, err
 	}
 	paths := s.publicPaths()
+	targets := s.targets(paths...)
+	if s.handler.guard != nil || len(s.paths) > 0 {
+		targets = append(targets, named.rewritten[s.handler.endpoint]...)
+	}
 	reached := false
-	exceptions := s.exceptions(l)
-	for _, to := range s.targets(slices.Concat(paths, s.rewrittenPaths(l))...) {
-		p := probeServer(s.server, to)
-		if !slices.ContainsFunc(p.guards, func(v guardVisit) bool { return v.handler.endpoint == s.handler.endpoint && v.covered }) {
+	for _, to := range targets {
+		p := l.probeServer(s.server, to)
+		if !slices.Contains(p.verifiers(), s.handler.endpoint) {
 			continue
 		}
 		reached = true
 		arrivals := p.arrivals
 		if !s.handler.endpoint.PassThrough() {
-			arrivals = s.inboxArrivals(to)
+			arrivals = s.inboxArrivals(l, to)
 		}
 		for _, a := range arrivals {
 			if a.guard == nil {
 				continue
 			}
-			hooks = append(hooks, s.hooksAt(a, exceptions)...)
+			hooks = append(hooks, s.hooksAt(a, named.exceptions)...)
 			if isScript(a.path) {
 				a.path = to.path
-				hooks = append(hooks, s.hooksAt(a, exceptions)...)
+				hooks = append(hooks, s.hooksAt(a, named.exceptions)...)
 			}
 		}
 	}
 	if !reached && !s.guessed {
 		return nil, fmt.Errorf("a request such as %s never comes to this bonafide_webhooks, so it would be neither verified nor stored; "+
-			"move the directive to the top of its site, outside any handle or route, and give it the public path", s.targets(paths...)[0])
+			"move the directive to the top of its site, outside any handle or route, and give it the public path", targets[0])
 	}
 	return hooks, nil
 }
 
 // checkPrefix refuses a public path that is written inside the handle_path that strips it.
-func (s site) checkPrefix() error {
+func (s site) checkPrefix(l *layout) error {
 	if s.prefix == "" || s.handler.guard == nil {
 		return nil
 	}
 	written := s.targets(sample(s.handler.Path))[0]
-	visits := probeServer(s.server, written).guards
-	if slices.ContainsFunc(visits, func(v guardVisit) bool { return v.covered }) {
+	p := l.newProbe(s.server, written)
+	p.watched = s.handler
+	p.followRoutes(s.server.Routes, 0, course{path: written.path})
+	if len(p.verifiers()) > 0 {
 		return nil
 	}
-	for _, v := range visits {
+	for _, v := range p.guards {
 		if v.handler == s.handler {
 			return fmt.Errorf("%s would pass unverified, as %s is stripped from it first; write the path as %s, or move the directive to the top of its site",
 				written, s.prefix, strings.Replace(v.path, anyName, "*", 1))
@@ -145,37 +158,31 @@ func (s site) publicPaths() (paths []string) {
 	return paths
 }
 
-// rewrittenPaths returns the paths that the site's rewrites take, which may turn into guarded ones.
-func (s site) rewrittenPaths(l *layout) (paths []string) {
-	if s.handler.guard == nil && len(s.paths) == 0 {
-		return nil
-	}
-	for _, rewrite := range l.rewrites {
-		if rewrite.handler.URI == "" || !s.sharesSite(rewrite.place) {
-			continue
-		}
-		for _, pattern := range rewrite.paths {
-			paths = append(paths, sample(pattern))
+// rewrittenPaths returns, for each endpoint, the requests that a site rewrites and that come to it.
+func (l *layout) rewrittenPaths(at place) map[*endpoint][]target {
+	targets := map[*endpoint][]target{}
+	for _, pattern := range l.rewritten.near(at) {
+		for _, to := range at.targets(sample(pattern)) {
+			for _, e := range l.probeServer(at.server, to).verifiers() {
+				targets[e] = append(targets[e], to)
+			}
 		}
 	}
-	return paths
+	return targets
 }
 
 // exceptions returns, as an app sees them, the paths that the site names and sends
 // on unguarded. Another sender's hook may lie below ours: /hooks/stripe in /hooks/*.
-func (s site) exceptions(l *layout) (patterns []string) {
-	for _, named := range l.named {
-		if !s.sharesSite(named.place) {
-			continue
-		}
-		for _, to := range s.targets(sample(named.pattern)) {
-			p := probeServer(s.server, to)
-			if slices.ContainsFunc(p.guards, func(v guardVisit) bool { return v.covered }) {
+func (l *layout) exceptions(at place) (patterns []string) {
+	for _, pattern := range l.named.near(at) {
+		for _, to := range at.targets(sample(pattern)) {
+			p := l.probeServer(at.server, to)
+			if len(p.verifiers()) > 0 {
 				continue
 			}
 			for _, a := range p.arrivals {
 				if isScript(a.path) {
-					patterns = append(patterns, named.pattern)
+					patterns = append(patterns, pattern)
 				}
 				// A path that is rewritten to another may be an alias of the hook.
 				if strings.HasSuffix(to.path, a.path) {
@@ -198,7 +205,7 @@ func sample(pattern string) string {
 }
 
 // inboxArrivals returns where the inbox takes an event that was received as to.
-func (s site) inboxArrivals(to target) (arrivals []arrival) {
+func (s site) inboxArrivals(l *layout, to target) (arrivals []arrival) {
 	e := s.handler.endpoint
 	_, path := e.locate(&dedup.Message{Host: to.host, Path: (&url.URL{Path: to.path}).EscapedPath()}, false)
 	start := course{path: sample(path), guard: s.handler}
@@ -209,8 +216,8 @@ func (s site) inboxArrivals(to target) (arrivals []arrival) {
 		arrivals = append(arrivals, arrival{c, []string{upstreamAt(address)}})
 	}
 	for _, routes := range e.routes {
-		p := newProbe(s.server, target{to.host, start.path})
-		p.followRoutes(routes, start)
+		p := l.newProbe(s.server, target{to.host, start.path})
+		p.followRoutes(routes, 0, start)
 		arrivals = append(arrivals, p.arrivals...)
 	}
 	return arrivals

@@ -10,6 +10,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/inspector"
@@ -65,7 +66,7 @@ func (i *Inspector) Provision(ctx caddy.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	server, err := i.app.expectSurvey(ctx)
+	server, err := i.app.scheduleRouteCheck(ctx)
 	if err != nil {
 		return err
 	}
@@ -75,6 +76,14 @@ func (i *Inspector) Provision(ctx caddy.Context) (err error) {
 
 // placeInspectors tells each inspector what the routes around it say.
 func placeInspectors(l *layout) {
+	var inspectors siteIndex[placed[*Inspector]]
+	for _, at := range l.inspectors {
+		inspectors.add(at.place, at)
+	}
+	var proxies siteIndex[*reverseproxy.Handler]
+	for _, at := range l.proxies {
+		proxies.add(at.place, at.handler)
+	}
 	for _, at := range l.inspectors {
 		i := at.handler
 		if i.Path == "" {
@@ -83,16 +92,14 @@ func placeInspectors(l *layout) {
 				i.roots = append(i.roots, strings.TrimSuffix(root, "/api"))
 			}
 		}
-		for _, other := range l.inspectors {
+		for _, other := range inspectors.near(at.place) {
 			root := rootOf(other.handler.Path)
-			if at.sharesSite(other.place) && at.prefix == other.prefix && strings.HasPrefix(root, rootOf(i.Path)+"/") {
+			if at.prefix == other.prefix && strings.HasPrefix(root, rootOf(i.Path)+"/") {
 				i.nested = append(i.nested, root)
 			}
 		}
-		for _, proxy := range l.proxies {
-			if at.sharesSite(proxy.place) {
-				i.userSources = append(i.userSources, copiedFrom(proxy.handler, i.userHeader())...)
-			}
+		for _, proxy := range proxies.near(at.place) {
+			i.userSources = append(i.userSources, copiedFrom(proxy, i.userHeader())...)
 		}
 	}
 }
@@ -102,7 +109,8 @@ func below(roots []string, path string) (rest string, found bool) {
 	for _, root := range roots {
 		after, ok := strings.CutPrefix(path, root)
 		if ok && (after == "" || after[0] == '/') && (!found || len(after) < len(rest)) {
-			rest, found = after, true
+			rest = after
+			found = true
 		}
 	}
 	return rest, found

@@ -34,28 +34,26 @@ type placed[T any] struct {
 	handler T
 }
 
-// namedPath is a public path, or a pattern, that a matcher takes or leaves out.
-type namedPath struct {
-	place
-	pattern string
-}
-
 // layout lists the provisioned handlers of a config that matter to the gateway.
 type layout struct {
 	guards     []placed[*Handler]
 	inspectors []placed[*Inspector]
 	proxies    []placed[*reverseproxy.Handler]
-	rewrites   []placed[*rewrite.Rewrite]
-	named      []namedPath
 	fallbacks  []fallback
 	// fallbacksBefore has, for each inspector, how many fallbacks come before it.
 	fallbacksBefore []int
 
-	invoking []string
+	// named has the public paths and patterns that a matcher takes or leaves out.
+	named siteIndex[string]
+	// rewritten has those that a rewrite gives another URI.
+	rewritten siteIndex[string]
+
+	shortlists shortlists
+	invoking   []string
 }
 
 func readLayout(app *caddyhttp.App) *layout {
-	l := new(layout)
+	l := &layout{shortlists: newShortlists()}
 	for _, name := range slices.Sorted(maps.Keys(app.Servers)) {
 		server := app.Servers[name]
 		l.readRoutes(server.Routes, place{server: server})
@@ -94,7 +92,7 @@ func (l *layout) readRoutes(routes caddyhttp.RouteList, at place) {
 func (l *layout) readNamedPaths(sets []caddyhttp.MatcherSet, at place) {
 	at.paths = nil
 	for _, pattern := range at.under(sets).paths {
-		l.named = append(l.named, namedPath{at, pattern})
+		l.named.add(at, pattern)
 	}
 	for _, matcher := range slices.Concat(sets...) {
 		if not, ok := matcher.(*caddyhttp.MatchNot); ok {
@@ -117,7 +115,11 @@ func (l *layout) readHandler(handler caddyhttp.MiddlewareHandler, at place) plac
 			l.readAside(response.Routes, at)
 		}
 	case *rewrite.Rewrite:
-		l.rewrites = append(l.rewrites, placed[*rewrite.Rewrite]{at, h})
+		if h.URI != "" {
+			for _, pattern := range at.paths {
+				l.rewritten.add(at, pattern)
+			}
+		}
 		if stripped := strings.Trim(resolve(h.StripPathPrefix), "/"); stripped != "" {
 			at.prefix += "/" + stripped
 		}
@@ -177,11 +179,7 @@ func (p place) under(sets caddyhttp.MatcherSets) place {
 
 // targets returns a request for each path at each host of the place.
 func (p place) targets(paths ...string) (targets []target) {
-	hosts := p.hosts
-	if len(hosts) == 0 {
-		hosts = []string{""}
-	}
-	for _, host := range hosts {
+	for _, host := range p.hostsOrAny() {
 		for _, path := range paths {
 			targets = append(targets, target{someHost(host), path})
 		}
@@ -192,7 +190,13 @@ func (p place) targets(paths ...string) (targets []target) {
 // someHost returns a host that a pattern matches.
 func someHost(pattern string) string { return strings.ReplaceAll(pattern, "*", "bonafide") }
 
-// sharesSite reports whether one request could pass both places.
-func (p place) sharesSite(other place) bool {
-	return p.server == other.server && (len(p.hosts) == 0 || len(other.hosts) == 0 || slices.Contains(other.hosts, p.hosts[0]))
+// hostsOrAny returns the place's hosts, or just "" if it is at any.
+func (p place) hostsOrAny() []string {
+	if len(p.hosts) == 0 {
+		return []string{""}
+	}
+	return p.hosts
 }
+
+// siteKey is equal for the places of one site.
+func (p place) siteKey() serverHost { return serverHost{p.server, strings.Join(p.hosts, ",")} }

@@ -33,7 +33,10 @@ type Heartbeat struct {
 
 // loadNotifications leaves no URL in an exported field.
 func (a *App) loadNotifications() error {
-	defer func() { a.Notify, a.Heartbeat = nil, nil }()
+	defer func() {
+		a.Notify = nil
+		a.Heartbeat = nil
+	}()
 	for i, option := range a.Notify {
 		if tooShort(option.After) {
 			return fmt.Errorf("notify %d: after %w", i+1, errTooShort)
@@ -69,7 +72,8 @@ func resolveURL(text string) (string, error) {
 	resolved, err := resolvePath(text)
 	if err != nil && placeholderOnly.MatchString(text) {
 		return "", fmt.Errorf("is %s, which is not set", text)
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", errors.New("has a placeholder that is unknown or not set") // Caddy's error would quote part of the URL
 	}
 	return signature.Trim(resolved), nil

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
@@ -73,16 +72,4 @@ func checkPlaceholder(key string) error {
 
 func (e *endpoint) subjectOf(p *delivery.Parcel) *ingress.Subject {
 	return &ingress.Subject{ID: p.Key.ID, Facts: e.Facts(p.Message), Body: p.Message.Body, Outcome: monitor.Forwarded}
-}
-
-// logFields are what an access log gains.
-type logFields struct{ *ingress.Subject }
-
-func (f logFields) MarshalLogObject(out zapcore.ObjectEncoder) error {
-	out.AddString("bonafide_outcome", string(f.Outcome))
-	if f.ID != "" {
-		out.AddString("bonafide_id", f.ID)
-		out.AddString("bonafide_type", f.Facts.Type)
-	}
-	return nil
 }

@@ -22,14 +22,18 @@ import (
 // rewrites. Nothing is sent. Where a matcher asks about something other than the
 // host, path and method, the real sender may go either way, so it follows both.
 type probe struct {
-	server  *caddyhttp.Server
-	request *http.Request
-	visited map[visit]bool
+	server     *caddyhttp.Server
+	shortlists shortlists
+	request    *http.Request
+	visited    map[visit]bool
 	// via is the invoke that led to the routes being followed, or nil.
 	via      *caddyhttp.Invoke
 	invoking []string
 
-	// guards has each time that it came to a bonafide_webhooks.
+	// watched, if not nil, is visited even if it does not guard the path.
+	watched *Handler
+
+	// guards has the bonafide_webhooks that it came to, but for those ruled out by their paths.
 	guards []guardVisit
 	// arrivals has each time that it came to an upstream.
 	arrivals []arrival
@@ -66,25 +70,41 @@ type arrival struct {
 	upstreams []string
 }
 
-func newProbe(server *caddyhttp.Server, to target) *probe {
+func (l *layout) newProbe(server *caddyhttp.Server, to target) *probe {
 	r := &http.Request{
 		Method: http.MethodPost, Host: cmp.Or(to.host, "any-host.invalid"), URL: &url.URL{Path: to.path}, RequestURI: to.path,
 		Header: http.Header{}, Body: http.NoBody, RemoteAddr: "127.0.0.1:0",
 	}
 	r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), httptest.NewRecorder(), server)
-	return &probe{server: server, request: r, visited: map[visit]bool{}}
+	return &probe{server: server, shortlists: l.shortlists, request: r, visited: map[visit]bool{}}
 }
 
 // probeServer follows a request from the top of a server.
-func probeServer(server *caddyhttp.Server, to target) *probe {
-	p := newProbe(server, to)
-	p.followRoutes(server.Routes, course{path: to.path})
+func (l *layout) probeServer(server *caddyhttp.Server, to target) *probe {
+	p := l.newProbe(server, to)
+	p.followRoutes(server.Routes, 0, course{path: to.path})
 	return p
 }
 
-// followRoutes returns the courses that come out at the end of routes.
-func (p *probe) followRoutes(routes caddyhttp.RouteList, c course, usedGroups ...string) (ends []course) {
-	for i := range routes {
+// verifiers returns the endpoints that would verify the request, on some course.
+func (p *probe) verifiers() (endpoints []*endpoint) {
+	for _, v := range p.guards {
+		if v.covered && !slices.Contains(endpoints, v.handler.endpoint) {
+			endpoints = append(endpoints, v.handler.endpoint)
+		}
+	}
+	return endpoints
+}
+
+// next returns the first position, from start on, of an entry that may act on a course, or -1.
+func (p *probe) next(list *shortlist, start int, c course) int {
+	return list.next(start, target{p.request.Host, c.path}, p.watched)
+}
+
+// followRoutes enters routes at start, and returns the courses that come out at their end.
+func (p *probe) followRoutes(routes caddyhttp.RouteList, start int, c course, usedGroups ...string) (ends []course) {
+	list := p.shortlists.ofRoutes(routes)
+	for i := p.next(list, start, c); i >= 0; i = p.next(list, i+1, c) {
 		route := &routes[i]
 		if slices.Contains(usedGroups, route.Group) {
 			continue
@@ -106,12 +126,12 @@ func (p *probe) followRoutes(routes caddyhttp.RouteList, c course, usedGroups ..
 		}
 		inside := c
 		inside.unsure = c.unsure || matches == maybe
-		for _, next := range p.followHandlers(route.Handlers, inside) {
+		for _, next := range p.followHandlers(route.Handlers, 0, inside) {
 			if next.path == c.path && next.guard == c.guard && matches == maybe {
 				next.unsure = c.unsure // the route made no difference
 			}
 			if !route.Terminal {
-				ends = append(ends, p.followRoutes(routes[i+1:], next, groups...)...)
+				ends = append(ends, p.followRoutes(routes, i+1, next, groups...)...)
 			}
 		}
 		if matches == always {
@@ -121,16 +141,16 @@ func (p *probe) followRoutes(routes caddyhttp.RouteList, c course, usedGroups ..
 	return append(ends, c)
 }
 
-func (p *probe) followHandlers(handlers []caddyhttp.MiddlewareHandler, c course) []course {
-	courses := []course{c}
-	for _, handler := range handlers {
-		var next []course
-		for _, c := range courses {
-			next = append(next, p.followHandler(handler, c)...)
-		}
-		courses = next
+// followHandlers is [probe.followRoutes] for the handlers of one route.
+func (p *probe) followHandlers(handlers []caddyhttp.MiddlewareHandler, start int, c course) (ends []course) {
+	i := p.next(p.shortlists.ofHandlers(handlers), start, c)
+	if i < 0 {
+		return []course{c}
 	}
-	return courses
+	for _, next := range p.followHandler(handlers[i], c) {
+		ends = append(ends, p.followHandlers(handlers, i+1, next)...)
+	}
+	return ends
 }
 
 // followHandler takes it that a handler which it does not know passes requests on.
@@ -141,7 +161,8 @@ func (p *probe) followHandler(handler caddyhttp.MiddlewareHandler, c course) []c
 		covered := h.covers(c.path)
 		p.guards = append(p.guards, guardVisit{h, c.path, covered})
 		if covered {
-			c.guard, c.unsure = h, false
+			c.guard = h
+			c.unsure = false
 		}
 		if covered && !h.endpoint.PassThrough() {
 			return nil
@@ -159,7 +180,7 @@ func (p *probe) followHandler(handler caddyhttp.MiddlewareHandler, c course) []c
 	case *rewrite.Rewrite:
 		c = p.rewrite(h, c)
 	case *caddyhttp.Subroute:
-		return p.followRoutes(h.Routes, c)
+		return p.followRoutes(h.Routes, 0, c)
 	case *caddyhttp.Invoke:
 		return p.followInvoke(h, c)
 	case *caddyhttp.VarsMiddleware, *maphandler.Handler:
@@ -179,11 +200,13 @@ func (p *probe) followInvoke(invoke *caddyhttp.Invoke, c course) []course {
 	if route == nil || slices.Contains(p.invoking, invoke.Name) {
 		return nil
 	}
-	outer, names := p.via, p.invoking
+	outer := p.via
 	p.via = invoke
 	p.invoking = append(p.invoking, invoke.Name)
-	defer func() { p.via, p.invoking = outer, names }()
-	return p.followRoutes(caddyhttp.RouteList{*route}, c)
+	ends := p.followRoutes(caddyhttp.RouteList{*route}, 0, c)
+	p.invoking = p.invoking[:len(p.invoking)-1]
+	p.via = outer
+	return ends
 }
 
 // aim gives the request a course's URL. The placeholders are bound to this one request.
@@ -196,7 +219,8 @@ func (p *probe) rewrite(r *rewrite.Rewrite, c course) course {
 	if r != nil {
 		r.Rewrite(p.request, replacerOf(p.request))
 	}
-	c.path, c.query = p.request.URL.Path, p.request.URL.RawQuery
+	c.path = p.request.URL.Path
+	c.query = p.request.URL.RawQuery
 	return c
 }
 

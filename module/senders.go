@@ -16,7 +16,8 @@ import (
 
 // markAsLocal makes a built request look as if a listener had taken it, from loopback.
 func markAsLocal(r *http.Request, overTLS bool) {
-	r.RemoteAddr, r.RequestURI = "127.0.0.1:0", r.URL.RequestURI()
+	r.RemoteAddr = "127.0.0.1:0"
+	r.RequestURI = r.URL.RequestURI()
 	if overTLS {
 		r.TLS = &tls.ConnectionState{Version: tls.VersionTLS13, HandshakeComplete: true, ServerName: (&url.URL{Host: r.Host}).Hostname()}
 	}

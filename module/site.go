@@ -10,6 +10,7 @@ import (
 	"github.com/caddyserver/certmagic"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
 )
 
 // site is one place where an endpoint receives.
@@ -17,38 +18,58 @@ type site placed[*Handler]
 
 // placeEndpoints gives each endpoint its sites, and refuses two that guard the same requests.
 func (a *App) placeEndpoints(l *layout) error {
-	type scope struct{ server, hosts, prefix string }
-	neighbours := map[scope][]*Handler{}
 	for _, guard := range l.guards {
-		h := guard.handler
-		h.endpoint.addSite(site(guard))
-		if h.guard == nil {
-			continue
-		}
-		here := scope{guard.server.Name(), strings.Join(guard.hosts, ","), guard.prefix}
-		for _, other := range neighbours[here] {
-			if other != h && other.guard.Overlaps(*h.guard) {
-				return fmt.Errorf(`the paths %s and %s are aliases, as a guarded path covers all that continues it with "/", "." or ";"; move one of them`,
-					other.Path, h.Path)
-			}
-		}
-		neighbours[here] = append(neighbours[here], h)
+		e := guard.handler.endpoint
+		e.sites = append(e.sites, site(guard))
 	}
 	// A handler may stand where the layout does not look, such as inside another plugin's.
 	for _, h := range a.handlers {
 		if len(h.endpoint.sites) == 0 {
-			h.endpoint.addSite(site{place{server: h.server}, h})
+			h.endpoint.sites = []site{{place{server: h.server}, h}}
+		}
+	}
+	for _, e := range a.endpoints {
+		for _, s := range e.sites {
+			e.Places = append(e.Places, s.String())
+		}
+		slices.Sort(e.Places)
+		e.Places = slices.Compact(e.Places)
+	}
+	return checkOverlaps(l.guards)
+}
+
+func checkOverlaps(guards []placed[*Handler]) error {
+	type scope struct {
+		site   serverHost
+		prefix string
+	}
+	indexes := map[scope]*ingress.GuardIndex{}
+	indexAt := func(at place) *ingress.GuardIndex {
+		here := scope{at.siteKey(), at.prefix}
+		if indexes[here] == nil {
+			indexes[here] = new(ingress.GuardIndex)
+		}
+		return indexes[here]
+	}
+	for i, at := range guards {
+		if at.handler.guard != nil {
+			indexAt(at.place).Add(*at.handler.guard, i)
+		}
+	}
+	for i, at := range guards {
+		if at.handler.guard == nil {
+			continue
+		}
+		for _, j := range indexAt(at.place).Enclosing(*at.handler.guard) {
+			first := guards[min(i, j)].handler
+			second := guards[max(i, j)].handler
+			if first != second && first.guard.Overlaps(*second.guard) {
+				return fmt.Errorf(`the paths %s and %s are aliases, as a guarded path covers all that continues it with "/", "." or ";"; move one of them`,
+					first.Path, second.Path)
+			}
 		}
 	}
 	return nil
-}
-
-func (e *endpoint) addSite(s site) {
-	e.sites = append(e.sites, s)
-	if !slices.Contains(e.Places, s.String()) {
-		e.Places = append(e.Places, s.String())
-		slices.Sort(e.Places)
-	}
 }
 
 // siteFor returns the site that would receive a request today, or else the nearest.

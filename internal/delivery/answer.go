@@ -42,6 +42,21 @@ func (e *HandlerError) Error() string {
 
 func (e *HandlerError) Unwrap() error { return e.Err }
 
+// ErrRefused means that a handler turned the event away before the app had it.
+var ErrRefused = errors.New("a Caddy handler refused the event before it reached the app")
+
+// Refusal is the error for a handler that failed with a 4xx status. cause may be nil.
+func Refusal(status int, cause error) error {
+	reason := fmt.Sprintf("%d %s", status, http.StatusText(status))
+	if cause != nil {
+		reason += ", " + cause.Error()
+	}
+	return &HandlerError{
+		Status: status,
+		Err:    fmt.Errorf("%w (%s); keep basic_auth, file_server and the like off the hook's path", ErrRefused, reason),
+	}
+}
+
 // Answer is what came of sending an event once.
 type Answer struct {
 	// Status is zero unless the app wrote one.

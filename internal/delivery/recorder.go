@@ -28,7 +28,9 @@ func Record(handler Handler, r *http.Request) (answer Answer) {
 		case answer.Err == nil && w.status == 0:
 			answer.Err = ErrUnanswered
 		}
-		answer.Status, answer.Header, answer.Body = w.status, w.header, w.body
+		answer.Status = w.status
+		answer.Header = w.header
+		answer.Body = w.body
 		answer = answer.conclude(r.Context())
 	}()
 	return Answer{Err: handler(w, withRewindingBody(r))}
@@ -52,7 +54,8 @@ func (w *recorder) WriteHeader(status int) {
 func (w *recorder) Write(data []byte) (int, error) {
 	w.WriteHeader(http.StatusOK)
 	room := maxAnswerBytes - len(w.body)
-	if w.body = append(w.body, data[:min(len(data), room)]...); len(data) > room {
+	w.body = append(w.body, data[:min(len(data), room)]...)
+	if len(data) > room {
 		w.cutOff = true
 		return room, errEnough
 	}

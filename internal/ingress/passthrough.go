@@ -14,7 +14,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
-// passThrough forwards an event under a claim on its id, and holds back the
+// passThrough forwards an event under a claim on its id, and delays the
 // app's answer until the event and that answer are on disk.
 func (rc *Receiver) passThrough(ctx context.Context, x *Exchange, ledger *dedup.Ledger, stamp signature.Stamp, a *dedup.Arrival) error {
 	site := x.Endpoint.Destinations[0]
@@ -47,7 +47,7 @@ func (rc *Receiver) passThrough(ctx context.Context, x *Exchange, ledger *dedup.
 	return nil
 }
 
-// answerBusy answers a copy whose id is claimed. The holder need not be with the
+// answerBusy answers a copy whose id is claimed. The claimant need not be with the
 // app: it may be another copy of an event that was delivered long ago.
 func (x *Exchange) answerBusy(ctx context.Context, ledger *dedup.Ledger, a *dedup.Arrival) error {
 	stored, err := ledger.List(ctx, dedup.Query{IDs: []string{a.Key.ID}, Endpoint: a.Key.Endpoint, Limit: 1})
@@ -97,6 +97,10 @@ func (x *Exchange) forward(ctx context.Context, stamp signature.Stamp, body []by
 }
 
 func (x *Exchange) relay(answer delivery.Answer) {
+	if errors.Is(answer.Err, delivery.ErrRefused) {
+		x.answer(answer.ProxyStatus(), monitor.Failed, delivery.ErrRefused.Error()+"; check the gateway's log")
+		return
+	}
 	if answer.Err != nil {
 		x.answer(answer.ProxyStatus(), monitor.Failed, "the app gave no answer; try again, and check the gateway's log")
 		return
