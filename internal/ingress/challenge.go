@@ -37,7 +37,8 @@ const maxProbeBytes = 1 << 10
 // answerProbe answers a sender's unsigned check of the certificate. Nothing of it is stored or forwarded.
 // It may use up the body of another unsigned request, which will be refused.
 func (rc *Receiver) answerProbe(x *Exchange) (answered bool) {
-	r, field := x.Request, x.Endpoint.Sender.ProbeField
+	r := x.Request
+	field := x.Endpoint.Sender.ProbeField
 	if field == "" || r.ContentLength > maxProbeBytes {
 		return false
 	}

@@ -117,10 +117,13 @@ type call struct {
 	done chan struct{}
 	// server and sender are the ends of the connection, if the body comes by one.
 	server, sender net.Conn
+	// cutOff is true once the receiver has set a read deadline.
+	cutOff bool
 }
 
 // SetReadDeadline is for [http.ResponseController].
 func (c *call) SetReadDeadline(at time.Time) error {
+	c.cutOff = true
 	if c.server == nil {
 		return http.ErrNotSupported
 	}

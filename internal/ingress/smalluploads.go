@@ -7,23 +7,34 @@ import (
 	"sync"
 )
 
+// growth is the most that a small upload's buffer may be, in multiples of what has arrived.
+const growth = 4
+
 // smallUploads bounds the memory of small bodies that are still arriving. None
 // waits: the oldest is evicted to make room, and a real one is soon finished.
 type smallUploads struct {
 	mu   sync.Mutex
-	held int
+	used int
 	// arriving has each counted *upload, oldest first.
 	arriving list.List
 }
 
-// read returns up to most bytes of an upload, which is counted until it leaves.
+// smallShare is zero for an upload that is not counted.
+type smallShare struct {
+	size  int
+	place *list.Element
+}
+
+// read returns up to most bytes of an upload, which is counted until it finishes.
 // The buffer grows as they come, so headers alone cannot evict anyone.
 func (s *smallUploads) read(up *upload, most int) ([]byte, error) {
-	body := make([]byte, 0, min(most, tinyBody))
+	var body []byte
 	for len(body) < most {
 		if len(body) == cap(body) {
-			size := min(4*len(body)+1, most)
-			s.hold(up, size)
+			size := nextBufferSize(len(body), most)
+			if size > tinyBody {
+				s.resize(up, size)
+			}
 			body = append(make([]byte, 0, size), body...)
 		}
 		n, err := up.Read(body[len(body):cap(body)])
@@ -38,33 +49,42 @@ func (s *smallUploads) read(up *upload, most int) ([]byte, error) {
 	return body, nil
 }
 
-func (s *smallUploads) hold(up *upload, size int) {
+// nextBufferSize counts down from the final size, so that the buffers which are
+// thrown away are as small as can be: 64 KiB takes 4, 16 and then 64.
+func nextBufferSize(arrived, final int) int {
+	size := final
+	for size > max(tinyBody, growth*arrived) {
+		size = (size + growth - 1) / growth
+	}
+	return size
+}
+
+func (s *smallUploads) resize(up *upload, size int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if up.place == nil {
-		up.place = s.arriving.PushBack(up)
+	if up.small.place == nil {
+		up.small.place = s.arriving.PushBack(up)
 	}
-	s.held += size - up.held
-	up.held = size
-	for s.held > smallBudget {
+	s.used += size - up.small.size
+	up.small.size = size
+	for s.used > smallBudget {
 		oldest := s.arriving.Front().Value.(*upload)
 		s.remove(oldest)
 		oldest.evict()
 	}
 }
 
-// leave may be called more than once.
-func (s *smallUploads) leave(up *upload) {
+// finish stops counting an upload. It may be called more than once.
+func (s *smallUploads) finish(up *upload) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.remove(up)
 }
 
 func (s *smallUploads) remove(up *upload) {
-	if up.place != nil {
-		s.arriving.Remove(up.place)
-		s.held -= up.held
-		up.place = nil
-		up.held = 0
+	if up.small.place != nil {
+		s.arriving.Remove(up.small.place)
+		s.used -= up.small.size
+		up.small = smallShare{}
 	}
 }
