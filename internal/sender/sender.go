@@ -22,8 +22,8 @@ type Sender struct {
 	// IDPath is where the body has the event's id, if the scheme has no header for it.
 	IDPath string
 	Fields event.Fields
-	// Headers are stored with the body, since handlers go by them. Their names are canonical.
-	Headers []string
+	// headers are stored with the body, since handlers go by them. Their names are canonical. Nil means bodyHeaders.
+	headers []string
 	// Needs200 is true if the provider asks for 200, and not for any 2xx.
 	Needs200 bool
 	// HandshakeType is the type of a signed request whose "challenge" must be sent back.
@@ -48,7 +48,7 @@ var senders = []Sender{
 	{Name: "anthropic", Fields: event.Fields{Type: "data.type", Envelope: "data.id", CreatedAt: "created_at"}},
 	{
 		Name: "gitlab", Fields: event.Fields{Type: "object_kind"},
-		Headers: []string{"X-Gitlab-Event", "X-Gitlab-Event-Uuid", "X-Gitlab-Instance", "X-Gitlab-Webhook-Uuid", "Idempotency-Key"},
+		headers: bodyHeadersAnd("X-Gitlab-Event", "X-Gitlab-Event-Uuid", "X-Gitlab-Instance", "X-Gitlab-Webhook-Uuid", "Idempotency-Key"),
 	},
 	{
 		Name: "polar", Scheme: signature.Polar,
@@ -60,15 +60,15 @@ var senders = []Sender{
 	},
 	{
 		Name: "github", Scheme: signature.GitHub, Fields: event.Fields{Type: "header:X-Github-Event"},
-		Headers: []string{"X-Github-Event", "X-Github-Hook-Id", "X-Github-Hook-Installation-Target-Id", "X-Github-Hook-Installation-Target-Type"},
+		headers: bodyHeadersAnd("X-Github-Event", "X-Github-Hook-Id", "X-Github-Hook-Installation-Target-Id", "X-Github-Hook-Installation-Target-Type"),
 	},
 	{
 		Name: "shopify", Scheme: signature.Shopify, Needs200: true,
 		Fields: event.Fields{Type: "header:X-Shopify-Topic", CreatedAt: "header:X-Shopify-Triggered-At"},
-		Headers: []string{
+		headers: bodyHeadersAnd(
 			"X-Shopify-Topic", "X-Shopify-Sub-Topic", "X-Shopify-Shop-Domain", "X-Shopify-Api-Version",
 			"X-Shopify-Event-Id", "X-Shopify-Name", "X-Shopify-Triggered-At", "X-Shopify-Test",
-		},
+		),
 	},
 	{
 		Name: "slack", Scheme: signature.Slack, IDPath: "event_id", Needs200: true, HandshakeType: "url_verification", ProbeField: "ssl_check",
@@ -105,11 +105,11 @@ func Of(scheme signature.Scheme) Sender {
 // With returns the sender with a user's own fields and headers. A header that a field reads is kept, so that replays can read it too.
 func (s Sender) With(fields event.Fields, headers []string) Sender {
 	s.Fields = fields.Or(s.Fields)
-	s.Headers = slices.Clone(s.Headers)
+	s.headers = slices.Clone(s.KeptHeaders())
 	for _, name := range slices.Concat(headers, s.Fields.Headers()) {
 		name = http.CanonicalHeaderKey(name)
-		if !slices.Contains(s.Headers, name) && !slices.Contains(bodyHeaders, name) {
-			s.Headers = append(s.Headers, name)
+		if !slices.Contains(s.headers, name) {
+			s.headers = append(s.headers, name)
 		}
 	}
 	return s
@@ -118,12 +118,19 @@ func (s Sender) With(fields event.Fields, headers []string) Sender {
 // bodyHeaders are kept for every sender. Credentials, and the signature, which could be replayed, are not among them.
 var bodyHeaders = []string{"Content-Type", "Content-Encoding", "Content-Language", "User-Agent"}
 
-// KeptHeaders returns the names of all headers that are stored with a body.
-func (s Sender) KeptHeaders() []string { return slices.Concat(bodyHeaders, s.Headers) }
+func bodyHeadersAnd(names ...string) []string { return slices.Concat(bodyHeaders, names) }
+
+// KeptHeaders returns the names of all headers that are stored with a body. The caller must not change the slice.
+func (s Sender) KeptHeaders() []string {
+	if s.headers == nil {
+		return bodyHeaders
+	}
+	return s.headers
+}
 
 // KeptByDefault reports whether some sender keeps a header unasked. Any other may be personal, or a credential.
 func KeptByDefault(name string) bool {
-	return slices.Contains(bodyHeaders, name) || slices.ContainsFunc(senders, func(s Sender) bool { return slices.Contains(s.Headers, name) })
+	return slices.ContainsFunc(senders, func(s Sender) bool { return slices.Contains(s.KeptHeaders(), name) })
 }
 
 // ID returns the id of a verified event. One that has none that can be used, as Slack's commands have not, goes by its body.

@@ -76,9 +76,11 @@ func (f Format) commentStart(line string) int {
 func (f Format) parseLine(text string) (Line, error) {
 	var line Line
 	if at := f.commentStart(text); at >= 0 {
-		text, line.Comment = text[:at], strings.TrimSpace(text[at:])
+		line.Comment = strings.TrimSpace(text[at:])
+		text = text[:at]
 	}
-	switch fields := strings.Fields(Trim(text)); {
+	fields := strings.Fields(Trim(text))
+	switch {
 	case len(fields) == 0:
 	case len(fields) == 1:
 		line.Secret = fields[0]
@@ -87,7 +89,8 @@ func (f Format) parseLine(text string) (Line, error) {
 		if err != nil {
 			return Line{}, errors.New(`has a time after "until" that is not RFC 3339, such as 2027-01-31T12:00:00Z`)
 		}
-		line.Secret, line.Until = Trim(fields[0]), until
+		line.Secret = Trim(fields[0])
+		line.Until = until
 	default:
 		return Line{}, errors.New(`is not "<secret>" or "<secret> until <RFC 3339 time>"; put one secret on each line`)
 	}
@@ -134,7 +137,9 @@ func ReadFile(path string, format Format) ([]Secret, error) {
 			problems = append(problems, fmt.Errorf("secret file %s: line %d %w", path, i+1, err))
 			continue
 		}
-		secret.Until, secret.File, secret.Owner = line.Until, path, line.Owner()
+		secret.Until = line.Until
+		secret.File = path
+		secret.Owner = line.Owner()
 		secrets = append(secrets, secret)
 	}
 	return secrets, errors.Join(problems...)

@@ -110,7 +110,8 @@ func readsAsWords(text string) bool {
 
 // share is how often next follows previous in names, paths and phrases.
 func (s style) share(previous, next rune) float64 {
-	letter, digit, capital := 0.94, 0.015, s.atStart
+	letter, digit := 0.94, 0.015
+	capital := s.atStart
 	switch {
 	case unicode.IsLower(previous):
 		capital = s.afterSmall

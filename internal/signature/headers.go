@@ -2,6 +2,7 @@ package signature
 
 import (
 	"cmp"
+	"crypto/hmac"
 	"fmt"
 	"net/http"
 	"slices"
@@ -65,7 +66,8 @@ func ReadStamp(scheme Scheme, h http.Header) (Stamp, error) {
 	row := scheme.row()
 	var values [3]string
 	for i, name := range row.headers() {
-		switch lines := h[name]; {
+		lines := h[name]
+		switch {
 		case name == "":
 		case len(lines) > 1:
 			return Stamp{}, refuse(Malformed, "the %s header is repeated; check for a proxy that adds it", strings.ToLower(name))
@@ -133,21 +135,42 @@ func (s Stamp) parseTime(text string) (int64, error) {
 // spaced returns the signatures as the specification lists them. Supabase puts ", " between them.
 func (s Stamp) spaced() string { return strings.ReplaceAll(s.Signatures, ", ", " ") }
 
-// labelled returns what follows label in each item of the signature header that has it.
-func (s Stamp) labelled(label string) (values []string) {
-	items := []string{s.Signatures}
-	switch layout := s.Scheme.row().hmac; {
+// items splits the signature header.
+func (s Stamp) items() []string {
+	layout := s.Scheme.row().hmac
+	switch {
 	case layout == nil:
-		items = strings.Fields(s.spaced())
+		return strings.Fields(s.spaced())
 	case layout.separator != "":
-		items = strings.Split(s.Signatures, layout.separator)
+		return strings.Split(s.Signatures, layout.separator)
+	default:
+		return []string{s.Signatures}
 	}
-	for _, item := range items {
+}
+
+// has compares in constant time.
+func (s Stamp) has(item string) bool {
+	return slices.ContainsFunc(s.items(), func(got string) bool { return hmac.Equal([]byte(got), []byte(item)) })
+}
+
+// labelled returns what follows label in each item that has it.
+func (s Stamp) labelled(label string) (values []string) {
+	for _, item := range s.items() {
 		if value, found := strings.CutPrefix(item, label); found {
 			values = append(values, value)
 		}
 	}
 	return values
+}
+
+// countSignatures counts the different ones with a label.
+func (s Stamp) countSignatures(label string) int {
+	signatures := s.labelled(label)
+	if len(signatures) > 1 {
+		slices.Sort(signatures)
+		signatures = slices.Compact(signatures)
+	}
+	return len(signatures)
 }
 
 // CheckID refuses an id that cannot be signed without ambiguity.
@@ -165,7 +188,8 @@ func CheckID(id string) error {
 
 // CheckTime refuses a stamp further than tolerance from now.
 func (s Stamp) CheckTime(now time.Time, tolerance time.Duration) error {
-	skew, limit := s.Unix-now.Unix(), int64(tolerance/time.Second)
+	skew := s.Unix - now.Unix()
+	limit := int64(tolerance / time.Second)
 	switch {
 	case !s.Scheme.SignsTime(), -limit <= skew && skew <= limit:
 		return nil
@@ -193,11 +217,15 @@ func (s Stamp) DropOthers(h http.Header) {
 
 // Write sets the stamp's headers in h, and removes those that would contradict them.
 func (s Stamp) Write(h http.Header) {
+	s.set(h)
+	s.DropOthers(h)
+}
+
+func (s Stamp) set(h http.Header) {
 	values := []string{s.ID, strconv.FormatInt(s.Unix, 10), s.Signatures}
 	for i, name := range s.Scheme.row().headers() {
 		if name != "" {
 			h[name] = values[i : i+1 : i+1]
 		}
 	}
-	s.DropOthers(h)
 }

@@ -1,9 +1,7 @@
 package signature
 
 import (
-	"crypto/hmac"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -22,7 +20,7 @@ type hmacLayout struct {
 }
 
 func (l *hmacLayout) signature(secret Secret, unix int64, body []byte) string {
-	mac := secret.newMAC()
+	mac := secret.verbatim.newMAC()
 	if l.beforeBody != "" {
 		fmt.Fprintf(mac, l.beforeBody, unix)
 	}
@@ -31,8 +29,7 @@ func (l *hmacLayout) signature(secret Secret, unix int64, body []byte) string {
 }
 
 func (l *hmacLayout) verifies(secret Secret, stamp Stamp, body []byte) bool {
-	want := []byte(l.signature(secret, stamp.Unix, body))
-	return slices.ContainsFunc(stamp.labelled(l.label), func(got string) bool { return hmac.Equal([]byte(got), want) })
+	return stamp.has(l.label + l.signature(secret, stamp.Unix, body))
 }
 
 // header returns the signature header.

@@ -50,7 +50,8 @@ func (k *Keyring) read() (err error) {
 	if k.file != "" {
 		fromFile, err = ReadFile(k.file, k.format)
 	}
-	k.all, k.readAt = nil, time.Now()
+	k.all = nil // callers may still be using the old slice
+	k.readAt = time.Now()
 	for _, secret := range slices.Concat(k.fixed, fromFile) {
 		i := slices.IndexFunc(k.all, func(s Secret) bool { return s.Fingerprint == secret.Fingerprint })
 		if i < 0 {
@@ -70,9 +71,11 @@ func (k *Keyring) current(maxAge time.Duration) (secrets []Secret, problem strin
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.file != "" && time.Since(k.readAt) >= maxAge {
-		if err := k.read(); err == nil {
+		err := k.read()
+		switch {
+		case err == nil:
 			k.problem = ""
-		} else if err.Error() != k.problem {
+		case err.Error() != k.problem:
 			k.problem = err.Error()
 			k.log.Error("skipping what cannot be read in the secret file", "error", k.problem)
 		}

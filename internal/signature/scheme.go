@@ -11,7 +11,7 @@ import (
 // Scheme is a way of signing, and of naming the headers that carry the signature.
 type Scheme uint8
 
-// Stores hold these values.
+// Stores keep these values.
 const (
 	Standard Scheme = iota
 	Svix            // Standard, under other names
@@ -70,6 +70,14 @@ func (s Scheme) Names() (id, timestamp string) { return s.row().id, s.row().time
 
 // IsStandard reports whether the scheme is a form of Standard Webhooks.
 func (s Scheme) IsStandard() bool { return s.row().hmac == nil }
+
+// label starts each signature in the scheme's header. Standard Webhooks has several kinds, and so none.
+func (s Scheme) label() string {
+	if s.IsStandard() {
+		return ""
+	}
+	return s.row().hmac.label
+}
 
 // SignsTime reports whether a stale request can be told from a fresh one.
 func (s Scheme) SignsTime() bool { return s.IsStandard() || s.row().hmac.beforeBody != "" }

@@ -1,19 +1,17 @@
 // Package signature verifies and signs deliveries under a changing set of secrets.
-// The cryptography of Standard Webhooks is the standard-webhooks library's; this
-// package adds the checks that the library leaves out, and other providers' schemes.
+// The standard-webhooks library verifies v1 and v2a signatures. This package adds
+// the checks that the library leaves out, v1a, and other providers' schemes.
 package signature
 
 import (
 	"cmp"
 	"crypto/ed25519"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"regexp"
 	"slices"
 	"strings"
@@ -44,9 +42,8 @@ type Secret struct {
 
 	// A shared secret has two readings: as base64 of a key, and as the key itself.
 	// decoded is nil where undecodable says why.
-	decoded, verbatim *standardwebhooks.Webhook
+	decoded, verbatim *sharedKey
 	undecodable       error
-	newMAC            func() hash.Hash
 
 	// A public key is one of these.
 	v1a ed25519.PublicKey
@@ -54,18 +51,18 @@ type Secret struct {
 }
 
 // CanSign reports whether s is a shared secret rather than a public key.
-func (s Secret) CanSign() bool { return s.newMAC != nil }
+func (s Secret) CanSign() bool { return s.verbatim != nil }
 
-// webhooks returns the readings of a shared secret that a form of Standard Webhooks uses.
-// Polar's secrets do not show which kind they are.
-func (s Secret) webhooks(scheme Scheme) (readings []*standardwebhooks.Webhook) {
+// v1Keys returns the keys of a shared secret in a form of Standard Webhooks.
+// Polar's secrets do not show which kind they are, so they have both.
+func (s Secret) v1Keys(scheme Scheme) (keys []*sharedKey) {
 	if s.decoded != nil {
-		readings = append(readings, s.decoded)
+		keys = append(keys, s.decoded)
 	}
 	if scheme == Polar {
-		readings = append(readings, s.verbatim)
+		keys = append(keys, s.verbatim)
 	}
-	return readings
+	return keys
 }
 
 // preferred returns the first secret that has no end, or else the first.
@@ -93,7 +90,7 @@ type Format struct {
 }
 
 // Parse reads a shared secret, or a whpk_ public key. Its errors complete a
-// sentence that starts with the secret's name, and never hold its value.
+// sentence that starts with the secret's name, and never quote its value.
 func (f Format) Parse(text string) (Secret, error) {
 	text = Trim(text)
 	if strings.HasPrefix(text, "v1,"+SecretPrefix) { // as Supabase shows it
@@ -128,12 +125,11 @@ func (f Format) Parse(text string) (Secret, error) {
 
 // sharedSecret returns both readings of text, and the key that it is base64 of.
 func sharedSecret(text string) (secret Secret, key []byte) {
-	secret.newMAC = func() hash.Hash { return hmac.New(sha256.New, []byte(text)) }
-	secret.verbatim, _ = standardwebhooks.NewWebhookRaw([]byte(text)) // which refuses only an empty key
+	secret.verbatim = newSharedKey([]byte(text))
 	key, err := decodeKey(text, SecretPrefix)
 	secret.undecodable = cmp.Or(err, checkLength(len(key)), checkRandom(text))
 	if secret.undecodable == nil {
-		secret.decoded, _ = standardwebhooks.NewWebhookRaw(key)
+		secret.decoded = newSharedKey(key)
 	}
 	return secret, key
 }

@@ -18,6 +18,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 )
@@ -124,7 +125,8 @@ func TestVerifiesExactlyWhatWasSigned(t *testing.T) {
 			signatures = append(signatures, sign(name, stamp.ID, "1800000000", body))
 		}
 		for _, name := range held {
-			if secrets = append(secrets, secret(name)); slices.Contains(signers, name) {
+			secrets = append(secrets, secret(name))
+			if slices.Contains(signers, name) {
 				want = append(want, secret(name).Fingerprint)
 			}
 		}
@@ -135,6 +137,23 @@ func TestVerifiesExactlyWhatWasSigned(t *testing.T) {
 		}
 		if _, err := Verify(secrets, stamp, append(body, rapid.Byte().Draw(t, "extra"))); err == nil {
 			t.Fatal("a longer body verified")
+		}
+	})
+}
+
+func TestSignsAsTheLibraryDoes(t *testing.T) {
+	library, err := standardwebhooks.NewWebhook(text("a"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	secrets := []Secret{secret("a")}
+	rapid.Check(t, func(t *rapid.T) {
+		id := rapid.String().Draw(t, "id")
+		at := time.Unix(rapid.Int64Range(0, 1<<40).Draw(t, "unix"), 0)
+		body := rapid.SliceOf(rapid.Byte()).Draw(t, "body")
+		want, _ := library.Sign(id, at, body)
+		if stamp, err := Sign(secrets, Standard, id, at, body); err != nil || stamp.Signatures != want {
+			t.Fatalf("got %q, %v; want %q", stamp.Signatures, err, want)
 		}
 	})
 }
