@@ -54,71 +54,35 @@ const (
 	DiskLow          = "bonafide_disk_low"
 )
 
-const (
-	quietPeriod = 10 * time.Second
-)
-
 // Monitor is safe for concurrent use.
 type Monitor struct {
 	Metrics *Metrics
 	log     atomic.Pointer[slog.Logger]
+	sampler sampler
 	notices chan Notice
 
-	mu       sync.Mutex
-	refusals saved[refusals, *refusals]
-	streaks  saved[Streaks, *Streaks]
-	quiet    map[string]*quiet
-	traffic  saved[Traffic, *Traffic]
-	secrets  saved[secretUses, *secretUses]
-	// announced has the start of the last rotation that was announced, by endpoint.
-	announced map[string]dedup.Time
-}
-
-type quiet struct {
-	until   time.Time
-	skipped int
+	refusals *saved[refusals, *refusals]
+	streaks  *saved[streakRecord, *streakRecord]
+	traffic  *saved[Traffic, *Traffic]
+	secrets  *saved[secretUses, *secretUses]
+	// announced has the start of the last rotation that was announced, a [dedup.Time], by endpoint.
+	announced sync.Map
 }
 
 // New returns a monitor that logs to log.
 func New(log *slog.Logger) *Monitor {
-	m := &Monitor{Metrics: newMetrics(), notices: make(chan Notice, 1024), quiet: map[string]*quiet{}, announced: map[string]dedup.Time{}}
-	// What is saved often makes the embedded store's log grow, so good news waits.
-	m.traffic.schedule = schedule{name: "traffic", soon: 10 * time.Second, atLatest: time.Minute}
-	m.secrets.schedule = schedule{name: "secrets", atLatest: 2 * time.Second}
-	m.streaks.schedule = schedule{name: "streaks", soon: 2 * time.Second, atLatest: 30 * time.Second}
-	m.refusals.schedule = schedule{name: "refusals", atLatest: 2 * time.Second}
+	m := &Monitor{
+		Metrics: newMetrics(),
+		sampler: sampler{topics: map[logTopic]*topicSampler{}},
+		notices: make(chan Notice, 1024),
+		// What is saved often makes the embedded store's log grow, so good news waits.
+		refusals: newSaved[refusals]("refusals", schedule{urgent: 2 * time.Second, routine: 2 * time.Second}),
+		streaks:  newSaved[streakRecord]("streaks", schedule{urgent: 2 * time.Second, routine: 30 * time.Second}),
+		traffic:  newSaved[Traffic]("traffic", schedule{urgent: 10 * time.Second, routine: time.Minute}),
+		secrets:  newSaved[secretUses]("secrets", schedule{urgent: 2 * time.Second, routine: 2 * time.Second}),
+	}
 	m.SetLog(log)
 	return m
-}
-
-// SetLog changes the log.
-func (m *Monitor) SetLog(log *slog.Logger) { m.log.Store(log) }
-
-// Log returns the log.
-func (m *Monitor) Log() *slog.Logger { return m.log.Load() }
-
-// LogSparingly writes at most one line on a topic every ten seconds, with the
-// number that it skipped. Topics must be few.
-func (m *Monitor) LogSparingly(level slog.Level, topic, message string, attrs ...slog.Attr) {
-	now := time.Now()
-	m.mu.Lock()
-	q := m.quiet[message+topic]
-	if q == nil {
-		q = new(quiet)
-		m.quiet[message+topic] = q
-	}
-	skipped, silent := q.skipped, now.Before(q.until)
-	if q.skipped++; !silent {
-		*q = quiet{until: now.Add(quietPeriod)}
-	}
-	m.mu.Unlock()
-	if silent {
-		return
-	}
-	if skipped > 0 {
-		attrs = append(attrs, slog.Int("more_since_last_line", skipped))
-	}
-	m.Log().LogAttrs(context.Background(), level, message, attrs...)
 }
 
 // Notify queues a notice. It never waits: a slow handler must not slow deliveries.
@@ -137,51 +101,46 @@ func (m *Monitor) Notices() <-chan Notice { return m.notices }
 func (m *Monitor) Request(endpoint string, outcome Outcome, took time.Duration) {
 	m.Metrics.requests.WithLabelValues(endpoint, string(outcome)).Inc()
 	m.Metrics.requestSeconds.WithLabelValues(endpoint).Observe(took.Seconds())
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	switch outcome {
 	case Accepted, Delivered, Ignored, Failed, Challenge: // the store counts events, and a failure is counted as its attempt
-		return
 	case Duplicate, InFlight:
-		m.traffic.edit().bucket(time.Now()).Duplicate++
+		m.editBucket(urgent, func(b *Bucket) { b.Duplicate++ })
 	default:
-		m.traffic.edit().bucket(time.Now()).Refused++
+		m.editBucket(urgent, func(b *Bucket) { b.Refused++ })
 	}
-	m.traffic.hurry()
 }
 
 // Attempt counts an attempt at a delivery.
 func (m *Monitor) Attempt(queue dedup.Queue, eventType string, attempt dedup.Attempt) {
+	m.Metrics.attempts.WithLabelValues(queue.Endpoint, queue.Destination, resultLabel(attempt)).Inc()
+	m.Metrics.attemptSeconds.WithLabelValues(queue.Endpoint, queue.Destination).Observe(attempt.Duration.Seconds())
 	if attempt.Succeeded() {
 		m.End(Attempts, queue.String())
-	} else {
-		m.Extend(Attempts, queue.String(), AnswerName(attempt), TypeName(eventType))
+		m.editBucket(routine, func(b *Bucket) { b.Tallies.add(Tally{Queue: queue, Attempts: 1, Successes: 1}) })
+		return
 	}
-	result := "delivered"
-	if attempt.Error != "" {
-		result = "error"
-	} else if !attempt.Succeeded() {
-		result = "rejected"
+	m.Extend(Attempts, queue.String(), AnswerName(attempt), TypeName(eventType))
+	m.editBucket(urgent, func(b *Bucket) {
+		b.Failed++
+		b.Tallies.add(Tally{Queue: queue, Attempts: 1})
+	})
+}
+
+func resultLabel(attempt dedup.Attempt) string {
+	switch {
+	case attempt.Error != "":
+		return "error"
+	case attempt.Succeeded():
+		return "delivered"
+	default:
+		return "rejected"
 	}
-	m.Metrics.attempts.WithLabelValues(queue.Endpoint, queue.Destination, result).Inc()
-	m.Metrics.attemptSeconds.WithLabelValues(queue.Endpoint, queue.Destination).Observe(attempt.Duration.Seconds())
-	tally := Tally{Queue: queue, Attempts: 1}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	bucket := m.traffic.edit().bucket(time.Now())
-	if attempt.Succeeded() {
-		tally.Successes++
-	} else {
-		bucket.Failed++
-		m.traffic.hurry()
-	}
-	bucket.add(tally)
 }
 
 // Load reads what all nodes have saved.
 func (m *Monitor) Load(ctx context.Context, ledger *dedup.Ledger) (err error) {
 	for _, statistic := range m.statistics() {
-		err = cmp.Or(err, statistic.load(ctx, &m.mu, ledger))
+		err = cmp.Or(err, statistic.load(ctx, ledger))
 	}
 	return err
 }
@@ -189,11 +148,11 @@ func (m *Monitor) Load(ctx context.Context, ledger *dedup.Ledger) (err error) {
 // Save adds this node's news to the store, if it has waited long enough or final is set.
 func (m *Monitor) Save(ctx context.Context, ledger *dedup.Ledger, final bool) (err error) {
 	for _, statistic := range m.statistics() {
-		err = cmp.Or(err, statistic.save(ctx, &m.mu, ledger, final))
+		err = cmp.Or(err, statistic.save(ctx, ledger, final))
 	}
 	return err
 }
 
 func (m *Monitor) statistics() []statistic {
-	return []statistic{&m.secrets, &m.streaks, &m.refusals, &m.traffic}
+	return []statistic{m.secrets, m.streaks, m.refusals, m.traffic}
 }

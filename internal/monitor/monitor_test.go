@@ -118,10 +118,12 @@ func TestFloodIsCountedAndNotLogged(t *testing.T) {
 			t.Errorf("log: %s", log.String())
 		}
 		refused := func() int { return m.Traffic().Sum(time.Now().Add(-300*time.Hour), time.Now()).Refused }
-		if time.Sleep(20 * time.Hour); refused() != 1500 {
+		time.Sleep(20 * time.Hour)
+		if refused() != 1500 {
 			t.Errorf("after 20 hours: %d", refused())
 		}
-		if time.Sleep(8 * 24 * time.Hour); refused() != 0 {
+		time.Sleep(8 * 24 * time.Hour)
+		if refused() != 0 {
 			t.Errorf("after 8 days: %d", refused())
 		}
 	})

@@ -17,7 +17,7 @@ const (
 )
 
 // Refusal is the requests to one endpoint that were turned away for one cause.
-// It holds nothing that they said.
+// It has nothing that they said.
 type Refusal struct {
 	Endpoint string  `json:"endpoint"`
 	Outcome  Outcome `json:"outcome"`
@@ -33,9 +33,12 @@ type Refusal struct {
 
 var figures = regexp.MustCompile(`\d+`)
 
-// refusals are newest first.
-type refusals struct {
-	Groups []*refusalGroup `cbor:"1,keyasint"`
+// refusals has up to mostReasons groups of each kind.
+type refusals map[refusalKind][]refusalGroup
+
+type refusalKind struct {
+	endpoint string
+	outcome  Outcome
 }
 
 type refusalGroup struct {
@@ -45,40 +48,58 @@ type refusalGroup struct {
 }
 
 func (r *refusals) add(next refusalGroup) {
-	kin, oldestKin := 0, 0
-	for i, group := range r.Groups {
-		if group.Endpoint != next.Endpoint || group.Outcome != next.Outcome {
-			continue
-		}
-		if group.Cause == next.Cause {
-			group.merge(next.Refusal)
-			return
-		}
-		if kin == 0 || group.At.Before(r.Groups[oldestKin].At) {
-			oldestKin = i
-		}
-		kin++
+	if *r == nil {
+		*r = refusals{}
 	}
-	if kin >= mostReasons {
-		r.Groups = slices.Delete(r.Groups, oldestKin, oldestKin+1)
+	kind := refusalKind{next.Endpoint, next.Outcome}
+	groups := (*r)[kind]
+	if i := slices.IndexFunc(groups, func(group refusalGroup) bool { return group.Cause == next.Cause }); i >= 0 {
+		groups[i].merge(next.Refusal)
+		return
 	}
-	r.Groups = append(r.Groups, &next)
+	groups = append(groups, next)
+	slices.SortFunc(groups, compareNewestFirst)
+	(*r)[kind] = groups[:min(len(groups), mostReasons)]
+}
+
+func compareNewestFirst(a, b refusalGroup) int {
+	return cmp.Or(b.At.Compare(a.At), cmp.Compare(a.Cause, b.Cause), cmp.Compare(a.Endpoint, b.Endpoint))
 }
 
 func (r *Refusal) merge(other Refusal) {
-	count, first := r.Count+other.Count, slices.MinFunc([]time.Time{r.FirstAt, other.FirstAt}, time.Time.Compare)
+	count := r.Count + other.Count
+	first := slices.MinFunc([]time.Time{r.FirstAt, other.FirstAt}, time.Time.Compare)
 	if !other.At.Before(r.At) {
 		*r = other
 	}
-	r.Count, r.FirstAt = count, first
+	r.Count = count
+	r.FirstAt = first
 }
 
 func (r *refusals) merge(other *refusals) {
-	for _, group := range other.Groups {
-		r.add(*group)
+	for _, groups := range *other {
+		for _, group := range groups {
+			r.add(group)
+		}
 	}
-	r.Groups = slices.DeleteFunc(r.Groups, func(group *refusalGroup) bool { return time.Since(group.At) > refusalLife })
-	slices.SortFunc(r.Groups, func(a, b *refusalGroup) int { return cmp.Or(b.At.Compare(a.At), cmp.Compare(a.Cause, b.Cause)) })
+	for kind, groups := range *r {
+		(*r)[kind] = slices.DeleteFunc(groups, func(group refusalGroup) bool { return time.Since(group.At) > refusalLife })
+	}
+}
+
+func (r *refusals) entries() (count int) {
+	for _, groups := range *r {
+		count += len(groups)
+	}
+	return count
+}
+
+func (r refusals) newestFirst() (all []refusalGroup) {
+	for _, groups := range r {
+		all = append(all, groups...)
+	}
+	slices.SortFunc(all, compareNewestFirst)
+	return all
 }
 
 // Refused notes and logs one refusal. cause, if not nil, is a fault on this side,
@@ -86,14 +107,17 @@ func (r *refusals) merge(other *refusals) {
 func (m *Monitor) Refused(refusal Refusal, cause error) {
 	level := slog.LevelWarn
 	if cause != nil {
-		level, refusal.Reason = slog.LevelError, event.Clip(cause.Error(), 500)
+		level = slog.LevelError
+		refusal.Reason = event.Clip(cause.Error(), 500)
 	}
 	refusal.At = refusal.At.UTC()
-	refusal.Count, refusal.FirstAt = 1, refusal.At
+	refusal.FirstAt = refusal.At
+	refusal.Count = 1
 	group := refusalGroup{Refusal: refusal, Cause: figures.ReplaceAllString(refusal.Reason, "")}
-	m.mu.Lock()
-	m.refusals.edit().add(group)
-	m.mu.Unlock()
+	m.refusals.edit(func(news, _ *refusals) urgency {
+		news.add(group)
+		return urgent
+	})
 	m.LogSparingly(level, refusal.Endpoint+" "+string(refusal.Outcome), "refused a webhook",
 		slog.String("endpoint", refusal.Endpoint), slog.Int("status", refusal.Status),
 		slog.String("reason", refusal.Reason), slog.String("remote", refusal.Remote))
@@ -101,10 +125,12 @@ func (m *Monitor) Refused(refusal Refusal, cause error) {
 
 // Refusals returns those of all nodes, the latest first.
 func (m *Monitor) Refusals() []Refusal {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	stored, unsaved := m.refusals.view()
+	var merged refusals
+	merged.merge(stored)
+	merged.merge(unsaved)
 	all := []Refusal{}
-	for _, group := range m.refusals.view().Groups {
+	for _, group := range merged.newestFirst() {
 		all = append(all, group.Refusal)
 	}
 	return all

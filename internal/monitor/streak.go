@@ -55,7 +55,7 @@ type Streak struct {
 	Types  Counts     `cbor:"6,keyasint,omitempty"`
 }
 
-// Add counts one more mishap. cause and eventType may be empty.
+// Add counts one more failure. cause and eventType may be empty.
 func (s *Streak) Add(at dedup.Time, cause, eventType string) {
 	s.Count++
 	s.Since = min(cmp.Or(s.Since, at), at)
@@ -73,7 +73,9 @@ func (s *Streak) merge(other *Streak) {
 			continue
 		}
 		if part.Since < s.EndedAt {
-			part.Count, part.Since = 1, part.LastAt // all that is sure to have come after the end
+			// Only its last failure is sure to have come after the end.
+			part.Count = 1
+			part.Since = part.LastAt
 		}
 		s.Count += part.Count
 		s.Since = min(cmp.Or(s.Since, part.Since), part.Since)
@@ -99,78 +101,99 @@ const (
 	Untyped     Topic = "untyped"     // a filter; an event ignored for want of a type; one with a type
 	Unsent      Topic = "unsent"      // a notify or heartbeat URL; a failed call; a good one
 	Configured  Topic = "configured"  // an endpoint; its first start
-	Outstanding Topic = "outstanding" // a problem; its first sighting; its clearing
+	Outstanding Topic = "outstanding" // a problem; its first appearance; its clearing
 )
 
-// Streaks are by topic and name.
-type Streaks struct {
+// streakRecord has streaks by topic and name.
+type streakRecord struct {
 	ByKey map[string]*Streak `cbor:"1,keyasint"`
 }
 
 func streakKey(topic Topic, name string) string { return string(topic) + " " + name }
 
+// of adds the streak if it is missing.
+func (r *streakRecord) of(key string) *Streak {
+	if r.ByKey == nil {
+		r.ByKey = map[string]*Streak{}
+	}
+	if r.ByKey[key] == nil {
+		r.ByKey[key] = new(Streak)
+	}
+	return r.ByKey[key]
+}
+
+func (r *streakRecord) entries() int { return len(r.ByKey) }
+
+func (r *streakRecord) merge(other *streakRecord) {
+	for key, streak := range other.ByKey {
+		r.of(key).merge(streak)
+	}
+	now := time.Now()
+	maps.DeleteFunc(r.ByKey, func(key string, streak *Streak) bool { return streak.expired(key, now) })
+}
+
+func (s *Streak) expired(key string, now time.Time) bool {
+	life := streakLife
+	if s.Count == 0 && strings.HasPrefix(key, string(Outstanding)) {
+		life = time.Hour // long enough for every node to learn that it ended
+	}
+	return now.Sub(max(s.EndedAt, s.LastAt).Time()) > life
+}
+
+// Streaks is what all nodes had seen at one moment.
+type Streaks struct {
+	stored, unsaved *streakRecord
+	at              time.Time
+}
+
+// Streaks copies only what has not been saved yet.
+func (m *Monitor) Streaks() *Streaks {
+	stored, unsaved := m.streaks.view()
+	return &Streaks{stored: stored, unsaved: unsaved, at: time.Now()}
+}
+
 // Of returns the zero value for a streak that is not known.
-func (s *Streaks) Of(topic Topic, name string) Streak {
-	return *cmp.Or(s.ByKey[streakKey(topic, name)], &Streak{})
+func (s *Streaks) Of(topic Topic, name string) (streak Streak) {
+	key := streakKey(topic, name)
+	for _, part := range []*Streak{s.stored.ByKey[key], s.unsaved.ByKey[key]} {
+		if part != nil && !part.expired(key, s.at) {
+			streak.merge(part)
+		}
+	}
+	return streak
 }
 
 // Running returns the names of a topic's streaks that have not ended.
 func (s *Streaks) Running(topic Topic) (names []string) {
-	for key, streak := range s.ByKey {
-		if name, found := strings.CutPrefix(key, streakKey(topic, "")); found && streak.Count > 0 {
-			names = append(names, name)
+	prefix := streakKey(topic, "")
+	for _, record := range []*streakRecord{s.stored, s.unsaved} {
+		for key := range record.ByKey {
+			if name, found := strings.CutPrefix(key, prefix); found && s.Of(topic, name).Count > 0 {
+				names = append(names, name)
+			}
 		}
 	}
-	return names
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
-func (s *Streaks) edit(key string) *Streak {
-	if s.ByKey == nil {
-		s.ByKey = map[string]*Streak{}
-	}
-	if s.ByKey[key] == nil {
-		s.ByKey[key] = new(Streak)
-	}
-	return s.ByKey[key]
-}
-
-func (s *Streaks) merge(other *Streaks) {
-	for key, streak := range other.ByKey {
-		s.edit(key).merge(streak)
-	}
-	now := time.Now()
-	maps.DeleteFunc(s.ByKey, func(key string, streak *Streak) bool {
-		life := streakLife
-		if streak.Count == 0 && strings.HasPrefix(key, string(Outstanding)) {
-			life = time.Hour // long enough for every node to learn that it ended
-		}
-		return now.Sub(max(streak.EndedAt, streak.LastAt).Time()) > life
-	})
-}
-
-// Extend adds a mishap to a streak. cause and eventType may be empty.
+// Extend adds a failure to a streak. cause and eventType may be empty.
 func (m *Monitor) Extend(topic Topic, name, cause, eventType string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.streaks.edit().edit(streakKey(topic, name)).Add(dedup.At(time.Now()), cause, eventType)
-	m.streaks.hurry()
+	m.streaks.edit(func(news, _ *streakRecord) urgency {
+		news.of(streakKey(topic, name)).Add(dedup.At(time.Now()), cause, eventType)
+		return urgent
+	})
 }
 
 // End ends a streak: the thing has gone right.
 func (m *Monitor) End(topic Topic, name string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	key := streakKey(topic, name)
-	news, stored := m.streaks.edit().edit(key), m.streaks.stored.ByKey[key]
-	if stored == nil || stored.Count > 0 || topic == Unverified { // the last is what expect_every goes by
-		m.streaks.hurry()
-	}
-	*news = Streak{EndedAt: dedup.At(time.Now())}
-}
-
-// Streaks returns what all nodes have seen.
-func (m *Monitor) Streaks() *Streaks {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.streaks.view()
+	m.streaks.edit(func(news, stored *streakRecord) urgency {
+		*news.of(key) = Streak{EndedAt: dedup.At(time.Now())}
+		before := stored.ByKey[key]
+		if before == nil || before.Count > 0 || topic == Unverified { // the last is what expect_every goes by
+			return urgent
+		}
+		return routine
+	})
 }

@@ -20,7 +20,7 @@ const (
 type Traffic struct {
 	_ struct{} `cbor:",toarray"`
 
-	Buckets []*Bucket // oldest first
+	Buckets []*Bucket // oldest first, except in what [Monitor.Traffic] returns
 }
 
 // Bucket counts the requests and attempts of one period.
@@ -31,7 +31,7 @@ type Bucket struct {
 	// Unused keeps the stored positions. The store itself says what was accepted.
 	Unused                     int
 	Duplicate, Refused, Failed int
-	Tallies                    []Tally
+	Tallies                    tallies
 }
 
 // Tally counts the attempts of one queue.
@@ -40,6 +40,25 @@ type Tally struct {
 
 	Queue               dedup.Queue
 	Attempts, Successes int
+}
+
+type tallies map[dedup.Queue]Tally
+
+func (t *tallies) add(tally Tally) {
+	if *t == nil {
+		*t = tallies{}
+	}
+	earlier := (*t)[tally.Queue]
+	tally.Attempts += earlier.Attempts
+	tally.Successes += earlier.Successes
+	(*t)[tally.Queue] = tally
+}
+
+func (t *Traffic) entries() (count int) {
+	for _, b := range t.Buckets {
+		count += 1 + len(b.Tallies)
+	}
+	return count
 }
 
 func (t *Traffic) bucket(at time.Time) *Bucket {
@@ -77,32 +96,13 @@ func (b *Bucket) addCounts(other *Bucket) {
 
 func (b *Bucket) merge(other *Bucket) {
 	b.addCounts(other)
-	if len(b.Tallies) == 0 { // the usual case, and adding each would be quadratic
-		b.Tallies = slices.Clone(other.Tallies)
-		return
-	}
 	for _, tally := range other.Tallies {
-		b.add(tally)
+		b.Tallies.add(tally)
 	}
-}
-
-func (b *Bucket) add(tally Tally) {
-	for i := range b.Tallies {
-		if t := &b.Tallies[i]; t.Queue == tally.Queue {
-			t.Attempts, t.Successes = t.Attempts+tally.Attempts, t.Successes+tally.Successes
-			return
-		}
-	}
-	b.Tallies = append(b.Tallies, tally)
 }
 
 // Tally returns the attempts of a queue.
-func (b *Bucket) Tally(queue dedup.Queue) Tally {
-	if i := slices.IndexFunc(b.Tallies, func(t Tally) bool { return t.Queue == queue }); i >= 0 {
-		return b.Tallies[i]
-	}
-	return Tally{}
-}
+func (b *Bucket) Tally(queue dedup.Queue) Tally { return b.Tallies[queue] }
 
 // Sum adds up the buckets that start in [from, to).
 func (t *Traffic) Sum(from, to time.Time) *Bucket {
@@ -115,9 +115,16 @@ func (t *Traffic) Sum(from, to time.Time) *Bucket {
 	return sum
 }
 
-// Traffic returns the last week's traffic.
+// editBucket changes the current minute's counts.
+func (m *Monitor) editBucket(how urgency, change func(*Bucket)) {
+	m.traffic.edit(func(news, _ *Traffic) urgency {
+		change(news.bucket(time.Now()))
+		return how
+	})
+}
+
+// Traffic returns the last week's traffic, for [Traffic.Sum]. It must not be changed.
 func (m *Monitor) Traffic() *Traffic {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.traffic.view()
+	stored, unsaved := m.traffic.view()
+	return &Traffic{Buckets: slices.Concat(stored.Buckets, unsaved.Buckets)}
 }
