@@ -21,7 +21,8 @@ func TestRead(t *testing.T) {
 	} {
 		raw := []byte(body)
 		got := Read(raw)
-		if clear(raw); got != want { // the facts must not point into the body
+		clear(raw) // the facts must not point into the body
+		if got != want {
 			t.Errorf("%s: got %+v, want %+v", body, got, want)
 		}
 	}

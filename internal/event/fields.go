@@ -100,7 +100,9 @@ func (f Fields) readPlain(h http.Header, body []byte) Facts {
 		ExternalID: text(find(f.ExternalID)),
 		CreatedAt:  timeOf(text(find(f.CreatedAt))),
 	}
-	switch test, live := find(f.TestMode).Type, find(f.LiveMode).Type; {
+	test := find(f.TestMode).Type
+	live := find(f.LiveMode).Type
+	switch {
 	case test == gjson.True, live == gjson.False:
 		facts.Mode = Test
 	case test == gjson.False, live == gjson.True:

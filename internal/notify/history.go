@@ -27,23 +27,23 @@ type Sighting struct {
 // pace is the times that follow from a target's After.
 type pace struct{ after time.Duration }
 
-// record is how often a node records that a problem is still there.
-func (p pace) record() time.Duration { return min(max(p.after/4, time.Second/2), 15*time.Second) }
+// recordEvery is how often a node records that a problem is still there.
+func (p pace) recordEvery() time.Duration { return min(max(p.after/4, time.Second/2), 15*time.Second) }
 
-// gap is the longest that a lasting problem goes unrecorded, and allows for a slow look.
-func (p pace) gap() time.Duration {
-	return p.record() + min(max(p.after, 2*time.Second), 10*time.Second)
+// maxGap is the longest that a lasting problem goes unrecorded, and allows for a slow status.
+func (p pace) maxGap() time.Duration {
+	return p.recordEvery() + min(max(p.after, 2*time.Second), 10*time.Second)
 }
 
-// settle is how long a problem must stay away to have cleared. It doubles each time that it comes back.
-func (p pace) settle(flaps int) time.Duration {
-	return max(p.gap(), min(max(p.after, p.gap())<<min(flaps, 10), flapMemory))
+// clearAfter is how long a problem must stay away to have cleared. It doubles each time that it comes back.
+func (p pace) clearAfter(flaps int) time.Duration {
+	return max(p.maxGap(), min(max(p.after, p.maxGap())<<min(flaps, 10), flapMemory))
 }
 
 // history is what a target has been told, and is yet to be. All nodes share it through the store.
 type history struct {
 	Incidents map[string]*incident `cbor:"1,keyasint,omitempty"`
-	// QuietUntil holds back the next message: while a node sends one, and for a while after.
+	// QuietUntil delays the next message: while a node sends one, and for a while after.
 	QuietUntil dedup.Time `cbor:"2,keyasint,omitempty"`
 	// Failures counts the sends that have failed in a row.
 	Failures int `cbor:"3,keyasint,omitempty"`
@@ -77,17 +77,18 @@ func (h *history) observe(problems []problem.Problem, p pace, now time.Time) {
 			*i = incident{Flaps: i.Flaps + 1}
 		}
 		elapsed := max(0, since(i.SeenAt, now))
-		if elapsed <= p.gap() || (!seen.Since.IsZero() && seen.Since.Before(i.SeenAt.Time())) {
+		if elapsed <= p.maxGap() || (!seen.Since.IsZero() && seen.Since.Before(i.SeenAt.Time())) {
 			i.Lasted += elapsed
 		}
-		i.Problem, i.SeenAt = seen, dedup.At(now)
+		i.Problem = seen
+		i.SeenAt = dedup.At(now)
 		h.Incidents[seen.Key()] = i
 	}
 	maps.DeleteFunc(h.Incidents, func(_ string, i *incident) bool {
 		if i.ClearedAt != 0 {
 			return since(i.ClearedAt, now) > flapMemory
 		}
-		return !i.owesEnd() && since(i.SeenAt, now) > p.settle(i.Flaps)
+		return !i.owesEnd() && since(i.SeenAt, now) > p.clearAfter(i.Flaps)
 	})
 }
 
@@ -105,18 +106,18 @@ func (h *history) due(p pace, now, watching time.Time) map[string]Item {
 			due[key] = Item{Began, i.Problem}
 		case present && i.ToldAt != 0 && since(i.ToldAt, now) >= reminderEvery:
 			due[key] = Item{Lasts, i.Problem}
-		case i.owesEnd() && min(since(i.SeenAt, now), now.Sub(watching)) > p.settle(i.Flaps):
+		case i.owesEnd() && min(since(i.SeenAt, now), now.Sub(watching)) > p.clearAfter(i.Flaps):
 			due[key] = Item{Cleared, i.Problem}
 		}
 	}
 	return due
 }
 
-// sent records how a message fared. The pause after one folds what follows into the next.
+// sent records how a message fared. The quiet time after one folds what follows into the next.
 func (h *history) sent(told map[string]Item, ok bool, p pace, now time.Time) {
 	if !ok {
 		h.Failures++
-		h.QuietUntil = dedup.At(now.Add(min(p.record()<<min(h.Failures, 12), longestRetry)))
+		h.QuietUntil = dedup.At(now.Add(min(p.recordEvery()<<min(h.Failures, 12), longestRetry)))
 		for key := range told {
 			if i := h.Incidents[key]; i != nil {
 				i.Missed = true
@@ -124,13 +125,16 @@ func (h *history) sent(told map[string]Item, ok bool, p pace, now time.Time) {
 		}
 		return
 	}
-	h.Failures, h.QuietUntil = 0, dedup.At(now.Add(min(p.after, time.Minute)))
+	h.Failures = 0
+	h.QuietUntil = dedup.At(now.Add(min(p.after, time.Minute)))
 	for key, item := range told {
 		i := h.Incidents[key]
 		switch {
 		case i == nil:
 		case item.State == Cleared:
-			i.ToldAt, i.ClearedAt, i.Missed = 0, dedup.At(now), false
+			i.ToldAt = 0
+			i.ClearedAt = dedup.At(now)
+			i.Missed = false
 		default:
 			i.ToldAt = dedup.At(now)
 		}
@@ -148,8 +152,8 @@ func (h *history) active() bool {
 }
 
 // adopt takes in what a node saw and told while the store was away.
-func (h *history) adopt(apart *history) {
-	for key, i := range apart.Incidents {
+func (h *history) adopt(unsaved *history) {
+	for key, i := range unsaved.Incidents {
 		stored := h.Incidents[key]
 		if stored == nil || max(i.ToldAt, i.ClearedAt) > max(stored.ToldAt, stored.ClearedAt) || (i.Missed && i.SeenAt > stored.SeenAt) {
 			h.Incidents[key] = new(*i)

@@ -17,7 +17,7 @@ import (
 // storeTimeout is how long the store may take before a node goes on without it.
 const storeTimeout = 3 * time.Second
 
-// Notifier sends in the background, so that a slow target holds up nothing. One goroutine calls it.
+// Notifier sends in the background, so that a slow target delays nothing. One goroutine calls it.
 type Notifier struct {
 	monitor *monitor.Monitor
 	// ledger returns nil while the store is not open.
@@ -38,8 +38,8 @@ type channel struct {
 
 	// These belong to whoever set busy.
 	history history
-	// apart is true if history has changes that the store lacks.
-	apart bool
+	// unsaved is true if history has changes that the store lacks.
+	unsaved bool
 	// watching is since when this node has seen all problems.
 	watching, recordedAt time.Time
 }
@@ -69,17 +69,18 @@ func (n *Notifier) Observe(ctx context.Context, targets []*Target, sighting Sigh
 }
 
 func (c *channel) step(ctx context.Context, target *Target, sighting Sighting) {
-	p, now := pace{target.After}, time.Now()
+	p := pace{target.After}
+	now := time.Now()
 	if sighting.Partial {
 		c.watching = now
 	}
-	if now.Sub(c.recordedAt) < p.record() {
+	if now.Sub(c.recordedAt) < p.recordEvery() {
 		return
 	}
 	c.recordedAt = now
 	// It is no news to a target that it could not be reached.
 	problems := slices.DeleteFunc(slices.Clone(sighting.Problems), func(p problem.Problem) bool { return p.Passing || p.Subject == target.ID })
-	if len(problems) == 0 && !c.apart && !c.anyActive(ctx, target) {
+	if len(problems) == 0 && !c.unsaved && !c.anyActive(ctx, target) {
 		return
 	}
 
@@ -125,19 +126,20 @@ func (c *channel) update(ctx context.Context, target *Target, storeAway bool, ch
 			if stored.Incidents == nil {
 				stored.Incidents = map[string]*incident{}
 			}
-			if c.apart {
+			if c.unsaved {
 				stored.adopt(&c.history)
 			}
 			change(stored)
 			changed = *stored
 		})
 		if err == nil {
-			c.history, c.apart = changed, false
+			c.history = changed
+			c.unsaved = false
 			return
 		}
 	}
 	change(&c.history)
-	c.apart = true
+	c.unsaved = true
 }
 
 // Beat calls the heartbeat if its time has come.

@@ -146,7 +146,7 @@ func (a address) checkService() error {
 	return nil
 }
 
-// Send sends one message. Its error holds no part of the URL.
+// Send sends one message. Its error has no part of the URL.
 func (t *Target) Send(ctx context.Context, m Message) error {
 	if !t.isHTTP() {
 		return t.scrub(t.sendToService(ctx, m))

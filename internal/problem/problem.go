@@ -35,7 +35,7 @@ const (
 	HeartbeatFailing   Kind = "heartbeat_failing"
 )
 
-// Problem is something that the operator should act on. It holds no personal data and no secret.
+// Problem is something that the operator should act on. It has no personal data and no secret.
 type Problem struct {
 	Kind        Kind   `json:"kind"`
 	Endpoint    string `json:"endpoint"`
