@@ -79,13 +79,17 @@ func (f Format) parseLine(text string) (Line, error) {
 		line.Comment = strings.TrimSpace(text[at:])
 		text = text[:at]
 	}
+	// Where the text is the key, these would become part of it, and nothing would verify.
+	if strings.ContainsAny(text, "\x00\x1b") {
+		return Line{}, errors.New("has a terminal's colour codes or NUL bytes; save the file again as plain UTF-8 text")
+	}
 	fields := strings.Fields(Trim(text))
 	switch {
 	case len(fields) == 0:
 	case len(fields) == 1:
 		line.Secret = fields[0]
-	case len(fields) == 3 && strings.EqualFold(fields[1], "until"):
-		until, err := time.Parse(time.RFC3339, Trim(fields[2]))
+	case strings.EqualFold(fields[1], "until"):
+		until, err := time.Parse(time.RFC3339, Trim(strings.Join(fields[2:], " ")))
 		if err != nil {
 			return Line{}, errors.New(`has a time after "until" that is not RFC 3339, such as 2027-01-31T12:00:00Z`)
 		}

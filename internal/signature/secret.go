@@ -73,10 +73,11 @@ func preferred(secrets []Secret) Secret {
 // InForce reports whether the secret works at now.
 func (s Secret) InForce(now time.Time) bool { return s.Until.IsZero() || now.Before(s.Until) }
 
-// Trim removes what editors and shells leave around a pasted secret.
+// Trim removes what editors, shells and pages leave around a pasted secret, such
+// as a byte order mark or the direction marks of right-to-left text.
 func Trim(text string) string {
 	return strings.TrimFunc(text, func(r rune) bool {
-		return unicode.IsSpace(r) || r == '\ufeff' || strings.ContainsRune("\"'`“”‘’", r)
+		return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) || strings.ContainsRune("\"'`“”‘’", r)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -172,6 +173,25 @@ func TestSecretFileAsPeopleSaveIt(t *testing.T) {
 		secrets, err := ReadFile(path, Format{})
 		if err != nil || len(secrets) != 2 || secrets[0].Fingerprint != secret("a").Fingerprint || secrets[1].Until.Day() != 31 {
 			t.Errorf("%q gave %+v, %v", content, secrets, err)
+		}
+	}
+}
+
+func TestSecretLinesAreNotMisread(t *testing.T) {
+	plain := hex.EncodeToString(key("a"))
+	format := Format{Scheme: GitHub} // in which any text would be a key
+	for text, want := range map[string]string{
+		"\u200f" + plain + "\u200b":        plain,
+		"\u2066" + plain + "\u2069 # note": plain,
+		"\x1b[01;31m" + plain + "\x1b[m":   "colour codes",
+		"a\x00b\x00" + plain:               "NUL bytes",
+		plain + " until 2027-01-31 12:00":  "such as 2027-01-31T12:00:00Z",
+		plain + " until":                   "such as 2027-01-31T12:00:00Z",
+		plain + " " + plain:                "one secret on each line",
+	} {
+		line, err := format.parseLine(text)
+		if line.Secret != want && (err == nil || !strings.Contains(err.Error(), want)) {
+			t.Errorf("%q: got %q, %v; want %q", text, line.Secret, err, want)
 		}
 	}
 }
