@@ -19,9 +19,11 @@ func BenchmarkServe(b *testing.B) {
 				f := newFixture(b, destination)
 				f.app = new(app).serve
 				b.ReportAllocs()
-				for i := 0; b.Loop(); i++ {
+				sent := 0
+				for b.Loop() {
 					b.StopTimer()
-					w, r := httptest.NewRecorder(), f.signed(fmt.Sprint("evt_", i), time.Now(), body)
+					sent++
+					w, r := httptest.NewRecorder(), f.signed(fmt.Sprint("evt_", sent), time.Now(), body)
 					alter(r)
 					b.StartTimer()
 					f.serve(w, r)

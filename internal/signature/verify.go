@@ -1,5 +1,7 @@
 package signature
 
+import "net/http"
+
 // The library copies a body about three times for each secret. To bound that
 // memory, bodies over largeBody go through it only a few at a time.
 const largeBody = 256 << 10
@@ -50,25 +52,31 @@ func Verify(secrets []Secret, stamp Stamp, body []byte) (Match, error) {
 
 // signaturesIn counts those that the secret made, up to most. It makes one with each of its keys.
 func (s Secret) signaturesIn(stamp Stamp, body []byte, most int) (count int) {
-	var verified bool
-	switch {
-	case !stamp.Scheme.IsStandard():
-		verified = s.CanSign() && stamp.Scheme.row().hmac.verifies(s, stamp, body)
-	case s.v1a != nil:
-		verified = verifiesV1a(s.v1a, stamp, body)
-	case s.v2a != nil:
-		verified = s.v2a.VerifyIgnoringTimestamp(body, stamp.forLibrary()) == nil
-	default:
-		for _, key := range s.v1Keys(stamp.Scheme) {
-			if count < most && key.verifiesV1(stamp, body) {
-				count++
-			}
+	if layout := stamp.Scheme.row().hmac; layout != nil {
+		return oneIf(s.CanSign() && layout.verifies(s, stamp, body))
+	}
+	if s.v1a != nil {
+		return oneIf(verifiesV1a(s.v1a, stamp, body))
+	}
+	// The library reads only the standard names.
+	headers := make(http.Header, 3)
+	Stamp{Scheme: Standard, ID: stamp.ID, Unix: stamp.Unix, Signatures: stamp.spaced()}.set(headers)
+	if s.v2a != nil {
+		return oneIf(s.v2a.VerifyIgnoringTimestamp(body, headers) == nil)
+	}
+	for _, key := range s.v1Keys(stamp.Scheme) {
+		if count < most && key.library.VerifyIgnoringTimestamp(body, headers) == nil {
+			count++
 		}
 	}
+	return count
+}
+
+func oneIf(verified bool) int {
 	if verified {
 		return 1
 	}
-	return count
+	return 0
 }
 
 // label starts the signatures that a secret makes.
