@@ -17,7 +17,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/segmentio/encoding/json" // several times faster, which a stream of events needs
+	"encoding/json"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
