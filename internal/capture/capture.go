@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -101,13 +102,8 @@ func Headers(file []byte) (http.Header, error) {
 	if curlSent.Match(file) {
 		file, _ = splitCurl(file)
 	}
-	var lines []string
-	for line := range strings.Lines(string(file)) {
-		if !notHeader.MatchString(unmarked(line)) {
-			lines = append(lines, line)
-		}
-	}
-	return HeaderLines(lines)
+	lines := strings.FieldsFunc(string(file), func(r rune) bool { return r == '\r' || r == '\n' })
+	return HeaderLines(slices.DeleteFunc(lines, func(line string) bool { return notHeader.MatchString(unmarked(line)) }))
 }
 
 func headersOfJSON(object gjson.Result) http.Header {

@@ -44,7 +44,9 @@ The lifecycles, all by default, are: ` + strings.Join(simulate.LifecycleNames, "
 	forgeries := flags.Bool("forgeries", true, "end with a forged and a stale request; =false is for an app that does not verify")
 	flags.BoolVar(&maker.Live, "live", false, "set testMode to false")
 	return command(cmd, func(ctx context.Context, out *output, names []string) (err error) {
-		names = human.List(human.Keyword(strings.Join(names, ",")))
+		if typed := human.List(human.Keyword(strings.Join(names, ","))); typed != nil {
+			names = typed
+		}
 		if least := max(1, len(names)); flags.Changed("envelopes") && *envelopes < least {
 			return fmt.Errorf("--envelopes must be at least %d, so that every lifecycle named is sent", least)
 		}

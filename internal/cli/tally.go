@@ -16,6 +16,8 @@ type tally struct {
 	bar      *progress
 	outcomes map[string]int
 	total    int
+	// damaged counts the failures that are of a file's lines, and not of events.
+	damaged int
 	// action is the id of a replay by the gateway.
 	action string
 	// strict makes a skipped event a failure, for events that were named one by one.
@@ -25,6 +27,9 @@ type tally struct {
 func (t *tally) add(result replay.Result) {
 	t.outcomes[result.Outcome]++
 	t.total++
+	if result.ID == "" {
+		t.damaged++
+	}
 	if t.total == 1 {
 		t.rows.widths = []int{9, 0, 18}
 	}
@@ -34,7 +39,8 @@ func (t *tally) add(result replay.Result) {
 	}
 	t.action = result.Action
 	t.bar.add(1)
-	switch routine := result.Outcome == replay.OutcomeDelivered || result.Outcome == replay.OutcomeQueued; {
+	routine := result.Outcome == replay.OutcomeDelivered || result.Outcome == replay.OutcomeQueued
+	switch {
 	case t.out.json:
 		_ = t.out.object(result) // the last flush reports it
 	case t.bar == nil || !routine:
@@ -66,9 +72,12 @@ func (t *tally) conclude(err error) error {
 		t.out.hint("To follow it: caddy bonafide activity --follow %s", t.action)
 		t.out.hint("To stop it:   caddy bonafide replay --cancel %s", t.action)
 	}
-	switch skipped := t.outcomes[replay.OutcomeSkipped]; {
+	skipped := t.outcomes[replay.OutcomeSkipped]
+	switch {
 	case err != nil:
 		return err
+	case t.damaged > 0 && t.damaged == t.outcomes[replay.OutcomeFailed]:
+		return fmt.Errorf("%s of the file could not be read; the list above says why", human.Count(t.damaged, "line"))
 	case t.outcomes[replay.OutcomeFailed] > 0:
 		return fmt.Errorf("%s failed; the list above says why", human.Count(t.outcomes[replay.OutcomeFailed], "event"))
 	case t.outcomes[replay.OutcomeRetrying] > 0:

@@ -71,7 +71,7 @@ func passages(from io.Reader) iter.Seq2[passage, error] {
 				}
 			case string(text) == "{":
 				object = indentedObject{passage{number, []byte("{")}, indent}
-			case len(bytes.Trim(text, "[],")) > 0:
+			case !isFiller(text):
 				more = yield(passage{number, text}, nil)
 			}
 			if !more {
@@ -86,6 +86,11 @@ func passages(from io.Reader) iter.Seq2[passage, error] {
 	}
 }
 
+// isFiller reports whether a line is empty, an array's bracket, or the fence of a Markdown block.
+func isFiller(text []byte) bool {
+	return len(bytes.Trim(text, "[],")) == 0 || bytes.HasPrefix(text, []byte("```"))
+}
+
 // trimLine also drops a BOM, which past the start is that of a file joined to this one.
 func trimLine(line []byte) (text []byte, indent int) {
 	line = bytes.TrimPrefix(line, []byte("\ufeff"))
@@ -93,7 +98,7 @@ func trimLine(line []byte) (text []byte, indent int) {
 	return bytes.TrimSpace(text), len(line) - len(text)
 }
 
-// indentedObject gathers the lines from a lone "{" to the "}" below it.
+// indentedObject collects the lines from a lone "{" to the "}" below it.
 type indentedObject struct {
 	passage
 	indent int

@@ -25,6 +25,7 @@ func TestExportAfterJQ(t *testing.T) {
 		"jq -sc":          array,
 		"jq -j":           strings.TrimSpace(a) + b,
 		"a line for each": "[\n" + strings.TrimSpace(a) + ",\n" + b + "]\n",
+		"from a chat":     "```json\n" + a + b + "```\n",
 		"joined":          indented(a, "  ") + "[]\n" + b,
 	} {
 		if got := drain(Read(strings.NewReader(file))); !slices.Equal(got, []string{"a={\n}", "b=]"}) {

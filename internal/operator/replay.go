@@ -86,7 +86,7 @@ type replayRun struct {
 // Replay schedules the events durably, and returns the id of the action. Unless
 // report is nil, it then tells how each first attempt went.
 func (o *Operator) Replay(ctx context.Context, request Replay, report func(replay.Result) error) (actionID string, err error) {
-	if err := o.refreshAll(ctx); err != nil {
+	if err := o.refreshReplays(ctx); err != nil {
 		return "", err
 	}
 	r := &replayRun{Operator: o, request: request, stored: storedAction{Action: *o.newAction(Replayed, request.Selection)}}

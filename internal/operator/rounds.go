@@ -114,10 +114,18 @@ func (o *Operator) refresh(ctx context.Context, stored storedAction) (Action, er
 	return action, nil
 }
 
-// refreshAll records the ends of replays, before another begins their deliveries again.
-func (o *Operator) refreshAll(ctx context.Context) error {
-	_, err := o.Activity(ctx, 0)
-	return err
+// refreshReplays records the ends of replays, before another begins their deliveries again.
+func (o *Operator) refreshReplays(ctx context.Context) error {
+	actions, err := dedup.ReadSettings[storedAction](ctx, o.ledger, activityPrefix)
+	if err != nil {
+		return err
+	}
+	for _, stored := range actions {
+		if _, err := o.refresh(ctx, stored); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Cancel stops a replay, and returns it. Its deliveries that still wait go back to how they stood before.
