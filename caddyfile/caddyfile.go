@@ -167,7 +167,7 @@ func parseWebhooks(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) 
 		"name":         text(&o.Name),
 		"sender":       text(&o.Sender),
 		"fields":       {block: func() error { return parseFields(h.Dispenser, o) }},
-		"keep_headers": repeatable(list(&o.KeepHeaders)),
+		"keep_headers": repeatable(verbatim(&o.KeepHeaders)),
 		"secret":       repeatable(verbatim(&o.Secret)),
 		"secret_file":  text(&o.SecretFile),
 		"endpoint_id":  text(&o.EndpointID),
