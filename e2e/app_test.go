@@ -16,10 +16,11 @@ import (
 
 // app is an unchanged app: it verifies for itself, and refuses what is stale.
 type app struct {
-	t       testing.TB
-	address string
-	signer  string
-	server  *http.Server
+	t        testing.TB
+	address  string
+	signer   string
+	server   *http.Server
+	listener net.Listener
 
 	mu       sync.Mutex
 	requests []*request
@@ -54,7 +55,7 @@ func (a *app) up() *app {
 	var listener net.Listener
 	var err error
 	// A process that another test is starting holds our closed listeners until its exec.
-	rig.Until(5*time.Second, func() bool {
+	rig.Until(rig.Timeout, func() bool {
 		listener, err = rig.Listen(a.address)
 		return err == nil
 	})
@@ -65,6 +66,7 @@ func (a *app) up() *app {
 func (a *app) serve(listener net.Listener) *app {
 	server := &http.Server{Handler: a}
 	a.server = server
+	a.listener = listener
 	go func() { _ = server.Serve(listener) }()
 	return a
 }
@@ -72,6 +74,7 @@ func (a *app) serve(listener net.Listener) *app {
 func (a *app) down() {
 	if a.server != nil {
 		_ = a.server.Close()
+		_ = a.listener.Close() // which the server may not have begun to serve
 	}
 }
 
@@ -182,21 +185,29 @@ func startProgram(t testing.TB, dir string, env []string, command ...string) (*r
 }
 
 var (
-	installExpress = sync.OnceValue(func() error { return rig.InstallPackages(rig.Path("examples", "express")) })
-	installPeers   = sync.OnceValue(func() error { return rig.InstallPackages(rig.Path("e2e", "testdata", "node")) })
+	installExpress = sync.OnceValues(func() (string, error) { return rig.NodeProject(rig.Path("examples", "express")) })
+	installPeers   = sync.OnceValues(func() (string, error) { return rig.NodeProject(rig.Path("e2e", "testdata", "node")) })
 )
+
+// peersDir returns the folder in which the scripts of testdata/node run.
+func peersDir(t testing.TB) string {
+	t.Helper()
+	dir, err := installPeers()
+	must(t, err)
+	return dir
+}
 
 func startExpress(t testing.TB, signer string) (*rig.Process, string) {
 	t.Helper()
-	must(t, installExpress())
-	return startProgram(t, rig.Path("examples", "express"), []string{"BONA_FIDE_WEBHOOK_SECRET=" + secret(signer)}, "node", "server.js")
+	dir, err := installExpress()
+	must(t, err)
+	return startProgram(t, dir, []string{"BONA_FIDE_WEBHOOK_SECRET=" + secret(signer)}, "node", "server.js")
 }
 
 // npmSigned returns a webhook that an npm package signed: "standardwebhooks", "svix" or "asymmetric".
 func npmSigned(t testing.TB, library, secret, id string, age time.Duration) webhook {
 	t.Helper()
-	must(t, installPeers())
-	output, err := rig.Run(rig.Path("e2e", "testdata", "node"), "node", "sign.js", library, secret, id, fmtSeconds(age), bodyOf(id))
+	output, err := rig.Run(peersDir(t), "node", "sign.js", library, secret, id, fmtSeconds(age), bodyOf(id))
 	must(t, err)
 	return webhook{id: id, unsigned: true, headers: strings.Split(strings.TrimSpace(output), "\n")}
 }

@@ -51,10 +51,11 @@ func TestBrowserMendsFailures(t *testing.T) {
 		v.see("Replay 3 events?")
 		n.accept("broken_late")
 		n.awaitState("broken_late", "failed")
+		late := len(a.seen("broken_late"))
 		v.follow("#confirm")
 		v.see("Ended, with 3 deliveries refused")
 		v.await(counts, "delivered=0,waiting=0,refused=3")
-		equal(t, "requests for the late event", len(a.seen("broken_late")), 1)
+		equal(t, "requests for the late event", len(a.seen("broken_late")), late)
 
 		a.set(always(204))
 		n.cli("pause app")

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -21,14 +22,41 @@ var screenshots = flag.String("screenshots", "", "folder to save the inspector's
 
 const markup = `<img src=x onerror="document.title='owned'"></pre><script>document.title='owned'</script>`
 
+// chromium is one browser for all tests, as it is costly to start. It runs until stopChromium.
+var (
+	chromium     = sync.OnceValues(startChromium)
+	stopChromium = func() {}
+)
+
+func startChromium() (context.Context, error) {
+	program := "chromium-headless-shell" // the same engine, at much less cost
+	if rig.Need(program) != nil {
+		program = "chromium"
+	}
+	if err := rig.Need(program); err != nil {
+		return nil, err
+	}
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.WSURLReadTimeout(rig.Timeout),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-gpu", true))
+	ctx, stopAllocator := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, stopBrowser := chromedp.NewContext(ctx)
+	stopChromium = func() {
+		_ = chromedp.Cancel(ctx) // gracefully, so that none of its processes writes on
+		stopBrowser()
+		stopAllocator()
+	}
+	return ctx, chromedp.Do(ctx)
+}
+
+// newBrowser returns a window that shares no login, cache or history with another.
 func newBrowser(t *testing.T) context.Context {
-	must(t, rig.Need("chromium"))
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.WSURLReadTimeout(time.Minute),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true))
-	ctx, cancelTimeout := context.WithTimeout(context.Background(), 4*time.Minute)
-	ctx, cancelAllocator := chromedp.NewExecAllocator(ctx, options...)
-	ctx, cancelBrowser := chromedp.NewContext(ctx)
-	t.Cleanup(func() { cancelBrowser(); cancelAllocator(); cancelTimeout() })
+	ctx, err := chromium()
+	must(t, err)
+	ctx, closeWindow := chromedp.NewContext(ctx, chromedp.WithNewBrowserContext())
+	t.Cleanup(closeWindow)
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	t.Cleanup(cancel)
 	return ctx
 }
 
@@ -62,17 +90,9 @@ func (v *viewer) evaluate(expression string) string {
 // await waits until an expression has every part.
 func (v *viewer) await(expression string, parts ...string) {
 	v.t.Helper()
-	var text string
-	rig.Until(30*time.Second, func() bool {
-		text = v.evaluate("document.readyState == 'complete' && (" + expression + ")")
-		for _, part := range parts {
-			if !strings.Contains(text, part) {
-				return false
-			}
-		}
-		return true
-	})
-	contains(v.t, expression, text, parts...)
+	eventuallyContains(v.t, expression, func() string {
+		return v.evaluate("document.readyState == 'complete' && (" + expression + ")")
+	}, parts...)
 }
 
 func (v *viewer) see(texts ...string) {

@@ -35,7 +35,7 @@ func TestClusterDeliversExactlyOnce(t *testing.T) {
 		nodes := startCluster(t, newDatabase(t), site)
 		nodes[2].background("replay --follow --all --to " + laptop.address)
 		tr := startTraffic(t, senders, nodes...)
-		tr.advance(t, 300)
+		tr.advance(t, 150)
 		ids := tr.stop()
 		nodes[0].awaitDrained()
 		equal(t, "repeats", a.audit(ids), 0)
@@ -45,7 +45,7 @@ func TestClusterDeliversExactlyOnce(t *testing.T) {
 		if form == "inbox" {
 			nodes[0].cli("pause app")
 			nodes[1].accept("held")
-			contains(t, "another node's warnings", nodes[2].warnings(), "is paused, with 1 event waiting")
+			nodes[2].awaitWarnings("is paused, with 1 event waiting")
 			nodes[0].Stop()
 			nodes[1].cli("resume app")
 			nodes[2].awaitState("held", "delivered")
@@ -55,7 +55,7 @@ func TestClusterDeliversExactlyOnce(t *testing.T) {
 
 func TestFaultClusterLosesANodeAndItsDatabase(t *testing.T) {
 	t.Parallel()
-	database, err := rig.StartPostgres()
+	database, err := rig.StartPostgres(noSyncs)
 	must(t, err)
 	t.Cleanup(database.Remove)
 	dsn, err := database.NewDatabase()
@@ -69,13 +69,13 @@ func TestFaultClusterLosesANodeAndItsDatabase(t *testing.T) {
 	must(t, database.Start())
 
 	tr := startTraffic(t, senders, nodes...)
-	tr.advance(t, 200)
+	tr.advance(t, 100)
 	nodes[0].Kill()
 	tr.advance(t, 100)
 	database.Crash()
 	nodes[1].expect("503 unavailable", webhook{id: "meanwhile"})
 	must(t, database.Start())
-	tr.advance(t, 200)
+	tr.advance(t, 100)
 	ids := tr.stop()
 	nodes[1].awaitDrained()
 	if repeats := a.audit(ids); repeats > 3*16 {

@@ -116,8 +116,8 @@ func TestALongRetryAfterIsShown(t *testing.T) {
 	})
 	n := start(t, "", hook(a.deliver("app")))
 	n.accept("a")
-	eventually(t, "the wait is in status", func() bool { return strings.Contains(n.cli("status"), "throttled") })
-	contains(t, "the warnings", n.warnings(), "default/app sent Retry-After")
+	n.awaitWarnings("default/app sent Retry-After")
+	contains(t, "status", n.cli("status"), "throttled")
 	contains(t, "a replay, which must not sit out the wait", n.cli("replay a"), "sent Retry-After")
 }
 

@@ -74,7 +74,7 @@ func TestFaultDamagedFiles(t *testing.T) {
 			}
 			if c.mustReport || lost > 0 {
 				eventually(t, "the damage is reported", func() bool { return n.status().Store.Damaged })
-				contains(t, "the log", n.log(), "damaged")
+				n.awaitOutput("damaged")
 			}
 			t.Logf("%d lost, reported %v", lost, n.status().Store.Damaged)
 
@@ -107,7 +107,7 @@ func TestFaultStrayFiles(t *testing.T) {
 	}
 	n.start("", hook(a.deliver("app")))
 	n.awaitOpen()
-	n.cli("resume app")
+	n.post("resume?name=app")
 	n.awaitDrained()
 	equal(t, "repeats", a.audit(ids), 0)
 }

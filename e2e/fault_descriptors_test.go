@@ -46,6 +46,7 @@ func TestFaultOutOfDescriptorsAtStart(t *testing.T) {
 
 	n.Wrapper = []string{"prlimit", "--nofile=100"}
 	n.restart()
+	n.awaitOpen()
 	n.cli("resume app")
 	n.awaitDrained()
 	equal(t, "repeats", a.audit(ids), 0)

@@ -19,7 +19,7 @@ func TestFaultStoreInUse(t *testing.T) {
 	second := start(t, global("store badger "+first.StoreDir()), hook()+otherRoute+a.proxy())
 	second.expect("503 unavailable", webhook{id: "a"})
 	second.expectSiteServes()
-	contains(t, "the log", second.log(), "another process has it open")
+	second.awaitOutput("another process has it open")
 	first.Stop()
 	eventually(t, "it recovers", func() bool { return second.try(webhook{id: "a"}).String() == "200 duplicate" })
 }
@@ -44,7 +44,7 @@ func TestFaultDirectoryDeletedOrReplaced(t *testing.T) {
 
 			after := n.load("after_", 20)
 			n.expectSiteServes()
-			contains(t, "warnings", n.warnings(), "deleted or replaced", "restore --merge")
+			n.awaitWarnings("deleted or replaced", "restore --merge")
 			n.Kill()
 			n.restart()
 			for _, id := range after {
@@ -88,12 +88,14 @@ func TestFaultVolumeOfAnotherOwner(t *testing.T) {
 	}
 
 	n.restart()
+	n.awaitOpen()
 	n.accept("a")
 	n.awaitState("a", "delivered")
 	n.Stop()
 	contains(t, "a command as root", n.fails("events --store", volume), "belongs to another user")
 	contains(t, "a command as the server's user", asUser("events --store "+volume), "delivered")
 	n.restart()
+	n.awaitOpen()
 	n.expect("200 duplicate", webhook{id: "a"})
 
 	for name, want := range map[string]os.FileMode{".": 0o770, "log": 0o700, "index": 0o700} {

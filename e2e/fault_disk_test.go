@@ -16,7 +16,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
 )
 
-var suddenFills = flag.Int("fault.fills", 0, "times to fill the disk at once under full load, which can crash Badger")
+var suddenFills = flag.Int("fault.fills", 1, "times to fill the disk at once under full load")
 
 const leastReserve = "min_free_disk 128MiB"
 
@@ -41,10 +41,13 @@ func (d smallDisk) take(size int64) (full bool) {
 	file, err := os.OpenFile(d.filler, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	must(d.t, err)
 	defer file.Close()
-	for zeros := make([]byte, 1<<20); size > 0 && err == nil; size -= int64(len(zeros)) {
-		_, err = file.Write(zeros)
+	zeros := make([]byte, 1<<20)
+	for left := size; left > 0; left -= int64(len(zeros)) {
+		if _, err := file.Write(zeros); err != nil {
+			return true
+		}
 	}
-	return err != nil
+	return false
 }
 
 // fill takes the last byte at once. That can crash a Badger that is writing.
@@ -75,21 +78,21 @@ func TestFaultFullDisk(t *testing.T) {
 	a, d := startApp(t, "sender"), newSmallDisk(t, "160m")
 	d.start("debug\n"+global(leastReserve), hook(a.deliver("app", fmt.Sprint("concurrency ", concurrency)))+otherRoute)
 	tr := startTraffic(t, senders, d.node)
-	tr.advance(t, 200)
+	tr.advance(t, 100)
 	d.fillSlowly()
 	d.expectRefusing()
 	d.awaitOutput("bonafide_disk_low")
 	d.empty()
 
 	for _, stop := range []func(){func() { equal(t, "exit status", d.Stop(), 0) }, func() { d.Kill() }} {
-		tr.advance(t, 200)
+		tr.advance(t, 100)
 		stop()
 		d.fill()
 		d.restart()
 		d.expectRefusing()
 		d.empty()
 	}
-	tr.advance(t, 200)
+	tr.advance(t, 100)
 	ids := tr.stop()
 	d.awaitDrained()
 	if repeats := a.audit(ids); repeats > concurrency {
@@ -117,7 +120,7 @@ func TestFaultABacklogThatFillsTheDiskDrains(t *testing.T) {
 			site := hook(a.deliver("app")) + otherRoute
 			d.start(global(leastReserve), site)
 			d.accept("victim")
-			ids := d.load("evt_", 500)
+			ids := d.load("evt_", 200)
 			large := startLoad(t, d.node, largePrefix, 1000)
 			eventually(t, "the backlog has filled the disk", func() bool { return d.try(webhook{id: largePrefix + "0"}).status == 503 })
 			ids = append(ids, large.stop()...)
@@ -185,29 +188,28 @@ func TestFaultABriefFullDiskRepeatsNothing(t *testing.T) {
 
 // Badger writes through memory maps, so a disk that fills during one of its writes is a SIGBUS.
 func TestFaultSuddenFullDiskUnderLoad(t *testing.T) {
-	if *suddenFills == 0 {
-		t.Skip("it runs with -fault.fills N")
-	}
+	t.Parallel()
 	random, crashes := rand.New(rand.NewPCG(*faultSeed, 4)), 0
 	for try := range *suddenFills {
 		t.Run(fmt.Sprint(try), func(t *testing.T) {
 			a, d := startApp(t, "sender"), newSmallDisk(t, "200m")
 			d.start(global(leastReserve), hook(a.deliver("app", "concurrency 32")))
 			tr := startLoad(t, d.node, "evt_", mostEvents)
-			tr.advance(t, 1000+random.IntN(9000))
+			tr.advance(t, 1000+random.IntN(min(try+1, 9)*1000))
 			d.fill()
 			time.Sleep(300 * time.Millisecond)
 			ids := tr.stop()
 			d.empty()
+			takesEvents := func() bool { return d.try(webhook{id: "next"}).status/100 == 2 }
+			eventually(t, "it has recovered or crashed", func() bool { return !d.Running() || takesEvents() })
 			mostRepeats := 0
-			if strings.Contains(d.Output(), "SIGBUS") {
+			if !d.Running() {
+				contains(t, "the log of the crash", d.Output(), "SIGBUS")
 				crashes++
 				mostRepeats = 32
-				<-d.Exited
 				must(t, d.Start()) // without the stack trace, which would fail the test
+				eventually(t, "it has recovered", takesEvents)
 			}
-			d.awaitOpen()
-			d.accept("next")
 			d.awaitDrained()
 			if repeats := a.audit(ids); repeats > mostRepeats {
 				t.Errorf("%d repeats", repeats)

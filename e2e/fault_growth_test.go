@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
 )
@@ -35,7 +34,8 @@ func TestFaultFailingDestinationsDoNotGrowTheStore(t *testing.T) {
 	size := n.status().Store.SizeBytes
 	t.Logf("the store takes %d MiB", size>>20)
 	equal(t, "the store takes under 100 MiB", size < 100<<20, true)
-	equal(t, "the log grew by no more than some statistics", n.logBytes()-logged < 64<<10, true)
+	// Statistics are saved by the clock. Even 32 bytes for each attempt would be more than this.
+	equal(t, "the log grew by no more than some statistics", n.logBytes()-logged < 192<<10, true)
 }
 
 var heapAlloc = regexp.MustCompile(`# HeapAlloc = (\d+)`)
@@ -63,7 +63,7 @@ func TestFaultVarietyDoesNotGrowTheHeap(t *testing.T) {
 			before, grown := n.heap(), 0
 			n.load(c.prefix, c.events)
 			n.awaitDrained()
-			settled := rig.Until(30*time.Second, func() bool { // a memtable may still be being flushed
+			settled := rig.Until(rig.Timeout, func() bool { // a memtable may still be being flushed
 				grown = n.heap() - before
 				return grown < 6<<20
 			})

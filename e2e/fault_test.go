@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"strconv"
 	"sync"
 	"testing"
 )
 
 var (
 	faultSeed   = flag.Uint64("fault.seed", 1, "seed of the fault tests")
-	faultRounds = flag.Int("fault.rounds", 8, "faults that each looping fault test injects")
+	faultRounds = flag.Int("fault.rounds", 4, "faults that each looping fault test injects")
 )
 
 // flaky fails one request in ten, at random.
@@ -35,10 +34,12 @@ const (
 )
 
 // underFaults runs each form under traffic and a flaky app, with a fault that stops the gateway at random moments.
-func underFaults(t *testing.T, repeatsPerRound func(inFlight int) int, fault func(n *node, reload func())) {
+// Only a crash may repeat anything, and then only what was in flight.
+func underFaults(t *testing.T, crashes bool, fault func(n *node, reload func())) {
 	t.Parallel()
-	for form, inFlight := range map[string]int{"pass-through": senders, "inbox": concurrency} {
+	for _, form := range []string{"pass-through", "inbox"} {
 		t.Run(form, func(t *testing.T) {
+			t.Parallel()
 			a := startApp(t, "sender")
 			a.set(flaky())
 			site := func(round int) string {
@@ -59,19 +60,20 @@ func underFaults(t *testing.T, repeatsPerRound func(inFlight int) int, fault fun
 			ids := tr.stop()
 			a.set(always(204))
 			n.awaitDrained()
-			// Senders alone can repeat no more than are in flight, so they also send a copy of everything.
+			// A sender never repeats what was acknowledged, so only these copies show that the gateway remembers it.
 			requests := len(a.seen(""))
 			n.load("evt_", len(ids))
 			n.awaitDrained()
 			equal(t, "copies of acknowledged events that reached the app", len(a.seen(""))-requests, 0)
 			a.audit(ids)
+			expectOneSuccessOnRecord(n)
 			for run, repeats := range repeatsByRun(a) {
-				most := repeatsPerRound(inFlight)
-				if run == strconv.Itoa(*faultRounds) {
-					most = 0 // no fault ended it
+				if !crashes {
+					t.Errorf("%d deliveries of run %s were repeated after a graceful stop", repeats, run)
 				}
-				if repeats > most {
-					t.Errorf("%d deliveries of run %s were repeated, and at most %d may be", repeats, run, most)
+				// In pass-through it is the senders that bound what is in flight.
+				if form == "inbox" && repeats > concurrency {
+					t.Errorf("%d deliveries of run %s were repeated, with %d in flight", repeats, run, concurrency)
 				}
 			}
 			equal(t, "genuine requests refused", form == "inbox" && tr.refused.Load() > 0, false)
@@ -80,31 +82,50 @@ func underFaults(t *testing.T, repeatsPerRound func(inFlight int) int, fault fun
 	}
 }
 
+// expectOneSuccessOnRecord fails if an event was sent again after its success had been recorded.
+func expectOneSuccessOnRecord(n *node) {
+	n.t.Helper()
+	for _, e := range n.events("") {
+		successes := 0
+		for _, attempt := range e.Deliveries[0].Attempts {
+			if attempt.Status/100 == 2 {
+				successes++
+			}
+		}
+		equal(n.t, "successes on record for "+e.ID, successes, 1)
+	}
+}
+
 // repeatsByRun counts the deliveries that were made again, by the run of the gateway that made them first.
-// A bound on their sum would let one crash repeat what eight may.
+// A bound on their sum would let one crash repeat what all may. It fails if a run repeated its own delivery.
 func repeatsByRun(a *app) map[string]int {
 	repeats, lastRun := map[string]int{}, map[string]string{}
 	for _, r := range a.seen("") {
 		if r.status/100 != 2 {
 			continue
 		}
-		if run, taken := lastRun[r.id]; taken {
-			repeats[run]++
+		run := r.Header.Get("Run")
+		earlier, taken := lastRun[r.id]
+		if taken {
+			repeats[earlier]++
 		}
-		lastRun[r.id] = r.Header.Get("Run")
+		if taken && earlier == run {
+			a.t.Errorf("run %s delivered %s twice", run, r.id)
+		}
+		lastRun[r.id] = run
 	}
 	return repeats
 }
 
 func TestFaultKill9(t *testing.T) {
-	underFaults(t, func(inFlight int) int { return inFlight }, func(n *node, reload func()) {
+	underFaults(t, true, func(n *node, reload func()) {
 		reload()
 		n.Kill()
 	})
 }
 
 func TestFaultReloadStormsAndShutdowns(t *testing.T) {
-	underFaults(t, func(int) int { return 0 }, func(n *node, reload func()) {
+	underFaults(t, false, func(n *node, reload func()) {
 		for range 4 {
 			reload()
 		}

@@ -45,9 +45,10 @@ func TestFaultKill9DuringReclaim(t *testing.T) {
 	n.Kill()
 
 	random, interrupted := rand.New(rand.NewPCG(*faultSeed, 5)), 0
-	for round := range max(2, *faultRounds/2) {
-		lastOld := n.restartIntoReclaim(site, 50*time.Millisecond)
-		time.Sleep(time.Duration(random.IntN(min(round, 3)*150+1)) * time.Millisecond)
+	// A kill may come too late on a busy machine, so there are more rounds until one is in time.
+	for round := 0; round < max(2, *faultRounds/2) || (interrupted == 0 && round < 10); round++ {
+		lastOld := n.restartIntoReclaim(site, 80*time.Millisecond)
+		time.Sleep(time.Duration(random.IntN(min(interrupted, 3)*240+1)) * time.Millisecond)
 		n.Kill()
 		if exists(lastOld) {
 			interrupted++
@@ -76,7 +77,7 @@ func TestFaultNothingWaitsForAReclaim(t *testing.T) {
 	n.cli("pause app")
 	n.load(largePrefix, 450)
 	n.Stop()
-	lastOld := n.restartIntoReclaim(site, 150*time.Millisecond)
+	lastOld := n.restartIntoReclaim(site, 400*time.Millisecond)
 	contains(t, "the receipt", n.post("erase?envelope=env_large_400"), `"event_ids":["large_400"]`)
 	n.post("pause?name=app")
 	n.accept("new")
@@ -99,11 +100,11 @@ func TestFaultKill9DuringRebuild(t *testing.T) {
 	n.Kill()
 	n.deleteIndex()
 
-	n.slowDown("pread64", 300*time.Millisecond)
+	n.slowDown("pread64", 700*time.Millisecond)
 	progress := regexp.MustCompile(`rebuilding its index: \d+% done`)
 	n.restart()
 	eventually(t, "status has the progress", func() bool { return progress.MatchString(n.warnings()) })
-	equal(t, "the log has the progress", progress.MatchString(n.Output()), true)
+	eventually(t, "the log has the progress", func() bool { return progress.MatchString(n.Output()) })
 	n.expect("503 unavailable", webhook{id: ids[0]})
 	n.expectSiteServes()
 	n.Kill()
@@ -149,7 +150,7 @@ func TestExpiredPayloadsLeaveTheDisk(t *testing.T) {
 	n.ageLog()
 	n.start(global("retention 1s"), site)
 	eventually(t, "its sealed payload is in no file", func() bool { return len(filesWith(t, n.StoreDir(), sealed)) == 0 })
-	equal(t, "files with its external id", len(filesWith(t, n.StoreDir(), externalID)), 0)
+	eventually(t, "its external id is in no file", func() bool { return len(filesWith(t, n.StoreDir(), externalID)) == 0 })
 	n.expect("200 duplicate", webhook{id: largePrefix + "expired"})
 	n.cli("resume app")
 	n.awaitDrained()

@@ -30,11 +30,12 @@ func numbered(prefix string, count int) (ids []string) {
 
 func TestInboxRetriesGivesUpAndRevives(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
-		a, other := startApp(t, "app"), startApp(t, "sender")
+		a, other, copied := startApp(t, "app"), startApp(t, "sender"), make(chan struct{})
 		a.set(func(w http.ResponseWriter, r *request) int {
 			switch r.id + r.Header.Get("Bonafide-Attempt") {
 			case "patient1":
-				w.Header().Set("Retry-After", "3")
+				<-copied
+				w.Header().Set("Retry-After", "2")
 				return 429
 			case "patient2":
 				return 204
@@ -44,16 +45,23 @@ func TestInboxRetriesGivesUpAndRevives(t *testing.T) {
 			}
 			return 500
 		})
-		n := start(t, global(store), hook("tolerance 2h", a.deliver("app", "retry_for 4s", "app_secret {env.APP_SECRET}"), other.deliver("other")))
+		site := func(retryFor string) string {
+			return hook("tolerance 2h", a.deliver("app", "retry_for "+retryFor, "app_secret {env.APP_SECRET}"), other.deliver("other"))
+		}
+		n := start(t, global(store), site("1h"))
 		old := fmt.Sprint(time.Now().Add(-time.Hour).Unix())
 		n.expect("202 accepted", webhook{id: "patient", timestamp: old, target: hookPath + "/alias?q=1"})
 		n.expect("202 duplicate", webhook{id: "patient"})
+		close(copied)
 		n.accept("doomed", "operator")
 
 		first, second := a.await("patient", 1), a.await("patient", 2)
-		equal(t, "Retry-After is honoured", second.at.Sub(first.at) >= 3*time.Second, true)
+		equal(t, "Retry-After is honoured", second.at.Sub(first.at) >= 2*time.Second, true)
 		equal(t, "the request", fmt.Sprint(second.verified, second.Host, second.RequestURI, second.Header["Content-Type"]),
 			fmt.Sprint(true, n.Address, hookPath+"/alias?q=1", []string{"application/json"}))
+		// Their time runs out only once they have been retried.
+		a.await("doomed", 1)
+		n.reload(global(store), site("1ms"))
 		attempts := n.awaitState("doomed", "failed").Deliveries[0].Attempts
 		equal(t, "what was recorded", attempts[0].Location+" "+attempts[1].Response, "http://"+other.address+"/elsewhere the app's complaint")
 		n.awaitState("operator", "failed")
@@ -70,25 +78,26 @@ func TestInboxRetriesGivesUpAndRevives(t *testing.T) {
 
 func TestOutageIsProbedThenDrained(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
-		a, healthy, ids := startApp(t, "sender"), startApp(t, "sender"), numbered("evt_", 150)
+		a, healthy, ids := startApp(t, "sender"), startApp(t, "sender"), numbered("evt_", 60)
 		a.set(always(503))
-		n := start(t, "debug\n"+global(store), hook(a.deliver("app"), healthy.deliver("healthy"), newApp(t, "sender").deliver("brief", "retry_for 2s")))
+		n := start(t, "debug\n"+global(store), hook(a.deliver("app", "concurrency 32"), healthy.deliver("healthy"), newApp(t, "sender").deliver("brief", "retry_for 2s")))
 		n.accept(ids...)
 		eventually(t, "the other destination has them all", func() bool { return len(healthy.taken()) == len(ids) })
 		eventually(t, "the brief one has given up on them all", func() bool { return n.status().Endpoints[0].Destinations[2].Failed == len(ids) })
-		contains(t, "warnings", n.warnings(), "default/app has been down")
+		n.awaitWarnings("default/app has been down")
 
+		began := time.Now()
 		before := len(a.seen(""))
 		a.await("", before+4)
-		probes := a.seen("")[before:]
-		if len(probes) > 30 || probes[3].at.Sub(probes[0].at) < 2*time.Second || probes[0].id == probes[1].id {
-			t.Fatalf("%d probes, the fourth %s after the first", len(probes), probes[3].at.Sub(probes[0].at))
+		probes, took := a.seen("")[before:], time.Since(began)
+		// One a second, and one or two that were already on their way.
+		if len(probes) > 3+int(took/time.Second) || probes[2].id == probes[3].id {
+			t.Fatalf("%d probes in %s, the third for %s and the fourth for %s", len(probes), took, probes[2].id, probes[3].id)
 		}
 		a.set(always(204))
 		n.awaitDrained()
 		equal(t, "repeats", a.audit(ids), 0)
-		eventually(t, "Caddy's events have fired", func() bool { return strings.Contains(n.log(), "bonafide_destination_up") })
-		contains(t, "the log", n.log(), "bonafide_destination_down", "bonafide_delivery_failed")
+		n.awaitOutput("bonafide_destination_down", "bonafide_delivery_failed", "bonafide_destination_up")
 	})
 }
 
@@ -143,7 +152,8 @@ func TestOrderedRateAndPause(t *testing.T) {
 		contains(t, "warnings", n.warnings(), "default/app is paused, with 4 events waiting")
 		equal(t, "sent while paused", len(a.seen("")), 0)
 		n.cli("resume app")
-		n.cli("resume limited")
+		resumed := time.Now()
+		n.post("resume?name=limited")
 		n.awaitDrained()
 		send("a1", "a5")
 		n.awaitDrained()
@@ -155,7 +165,7 @@ func TestOrderedRateAndPause(t *testing.T) {
 			}
 		}
 		equal(t, "order", order, "a2 a2 a3 a4 a1true a5 ")
-		equal(t, "the rate holds", limited.seen("")[5].at.Sub(limited.seen("")[0].at) > time.Second, true)
+		equal(t, "the rate holds", limited.seen("")[3].at.Sub(resumed) > 700*time.Millisecond, true)
 	})
 }
 

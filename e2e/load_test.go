@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
 )
 
 // keptConnection sends webhooks over one connection, and dials again when it breaks.
@@ -27,7 +29,7 @@ func (k *keptConnection) send(id string) int {
 		}
 		k.conn, k.reader = conn, bufio.NewReader(conn)
 	}
-	_ = k.conn.SetDeadline(time.Now().Add(10 * time.Second))
+	_ = k.conn.SetDeadline(time.Now().Add(rig.Timeout))
 	_, _ = io.WriteString(k.conn, webhook{id: id}.text(k.address)) // the read fails too
 	r, err := readReply(http.ReadResponse(k.reader, nil))
 	if err != nil {

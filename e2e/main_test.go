@@ -2,16 +2,19 @@ package e2e
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
@@ -25,41 +28,68 @@ var (
 
 	sharedPostgres *rig.Postgres
 	startPostgres  = sync.OnceValue(func() (err error) {
-		sharedPostgres, err = rig.StartPostgres()
+		sharedPostgres, err = rig.StartPostgres(noSyncs)
 		return err
 	})
 )
 
+// noSyncs keeps PostgreSQL from waiting for a busy disk. Only a crash of the machine could tell.
+const noSyncs = "fsync=off"
+
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "bonafide-e2e-")
-	if err != nil {
-		log.Fatal(err)
-	}
 	info, _ := debug.ReadBuildInfo()
 	raced = slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if binary, err = rig.Build(dir, fmt.Sprint("-race=", raced)); err != nil {
+	if err := run(m); err != nil {
 		log.Fatal(err)
 	}
-	// Go caches a test's result by the files that it opens, and the binary is made of all of these.
-	_ = filepath.WalkDir(rig.Path(), func(path string, entry os.DirEntry, _ error) error {
-		if entry.Name() == ".git" || entry.Name() == "node_modules" {
-			return filepath.SkipDir
-		}
-		sources = append(sources, path)
-		return nil
-	})
-	status := m.Run()
-	sharedPostgres.Remove()
-	_ = os.RemoveAll(dir)
-	os.Exit(status)
 }
 
-var sources []string
+func run(m *testing.M) error {
+	// Tests spend most of their time waiting, so more of them run than there are cores.
+	perCore := 4
+	if raced {
+		perCore = 2
+	}
+	if err := flag.Set("test.parallel", strconv.Itoa(min(perCore*runtime.GOMAXPROCS(0), 16))); err != nil {
+		return err
+	}
+	flag.Parse() // after that, so that -parallel still counts
+
+	// Whatever a program leaves in the temporary folder goes with this one.
+	dir, err := os.MkdirTemp("", "bonafide-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if err := os.Chmod(dir, 0o755); err != nil { // some programs run as another user
+		return err
+	}
+	if err := os.Setenv("TMPDIR", dir); err != nil {
+		return err
+	}
+	binary, err = rig.Build(filepath.Join(dir, "bin"), fmt.Sprint("-race=", raced), "-ldflags=-s -w") // which links sooner
+	if err != nil {
+		return err
+	}
+	m.Run()
+	sharedPostgres.Remove()
+	stopChromium()
+	return nil
+}
 
 func TestBinaryIsOfThisCheckout(t *testing.T) {
-	for _, path := range sources {
-		_, _ = os.Stat(path)
-	}
+	t.Parallel()
+	// Go caches a test's result by the files that it looks at, and the binary is made of all of these.
+	must(t, filepath.WalkDir(rig.Path(), func(path string, entry os.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules") {
+			return filepath.SkipDir
+		}
+		_, err = os.Lstat(path)
+		return err
+	}))
 	modules, err := rig.Run(".", binary, "list-modules")
 	must(t, err)
 	contains(t, "modules", modules, "http.handlers.bonafide_webhooks", "http.handlers.bonafide_inspector", "admin.api.bonafide")
@@ -97,9 +127,20 @@ func lacks(t testing.TB, what, text string, parts ...string) {
 
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	if !rig.Until(90*time.Second, done) {
+	if !rig.Until(rig.Timeout, done) {
 		t.Fatalf("gave up waiting until %s", what)
 	}
+}
+
+// eventuallyContains is contains for a text that takes a while to come.
+func eventuallyContains(t testing.TB, what string, get func() string, parts ...string) {
+	t.Helper()
+	var text string
+	rig.Until(rig.Timeout, func() bool {
+		text = get()
+		return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+	})
+	contains(t, what, text, parts...)
 }
 
 func write(t testing.TB, path, content string) {
@@ -141,7 +182,7 @@ func hook(options ...string) string {
 type node struct {
 	*rig.Caddy
 	t testing.TB
-	// log has what its earlier runs printed.
+	// earlier has what its earlier runs printed.
 	earlier string
 }
 
@@ -184,14 +225,25 @@ func (n *node) restart(args ...string) {
 		n.earlier += n.Output()
 	}
 	must(n.t, n.Start(args...))
+	if n.Wrapper == nil { // a test that slows a start down means to step into it
+		n.awaitRecovery()
+	}
+}
+
+// awaitRecovery waits out the 503s of a store that is slow to open. It does not mind one that cannot.
+func (n *node) awaitRecovery() {
+	n.t.Helper()
+	eventually(n.t, "the store has recovered", func() bool {
+		r, _ := exchange(n.Admin, "GET /bonafide/status HTTP/1.1\r\nHost: "+n.Admin+"\r\n\r\n") // a config may have no admin endpoint
+		return !strings.Contains(r.body, "% done; it resumes by itself")
+	})
 }
 
 func (n *node) log() string { return n.earlier + n.Output() }
 
 func (n *node) tryReload(globals, site string) error {
 	must(n.t, n.Configure(globals, site))
-	_, err := n.Do("reload", "--force")
-	return err
+	return n.Reload()
 }
 
 func (n *node) reload(globals, site string) {
@@ -240,9 +292,23 @@ func (n *node) status() (status gateway.Status) {
 
 func (n *node) warnings() string { return strings.Join(n.status().Warnings, "\n") }
 
+func (n *node) awaitWarnings(parts ...string) {
+	n.t.Helper()
+	eventuallyContains(n.t, "the warnings", n.warnings, parts...)
+}
+
+// events waits while the store is away, as it is while its index is rebuilt.
 func (n *node) events(query string) (events []export.Summary) {
 	n.t.Helper()
-	for line := range strings.Lines(n.admin("/bonafide/events?skip_missing=true&" + query)) {
+	var r reply
+	rig.Until(rig.Timeout, func() bool {
+		r = fetch(n.t, "GET", "http://"+n.Admin+"/bonafide/events?skip_missing=true&"+query, "")
+		return r.status != http.StatusServiceUnavailable
+	})
+	if r.status != http.StatusOK {
+		n.t.Fatalf("events?%s: %d %s", query, r.status, r.body)
+	}
+	for line := range strings.Lines(r.body) {
 		var e export.Summary
 		must(n.t, json.Unmarshal([]byte(line), &e))
 		events = append(events, e)

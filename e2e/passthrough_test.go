@@ -31,18 +31,19 @@ func TestQuickStart(t *testing.T) {
 	broken := startApp(t, "sender")
 	broken.set(always(500))
 
+	once, retried := signed("sender", "evt_once", 0), signed("sender", "evt_retried", 0)
 	run(address)
-	n.expect("204 delivered", signed("sender", "evt_once", 0))
-	n.expect("200 duplicate", signed("sender", "evt_once", 0))
+	n.expect("204 delivered", once)
+	n.expect("200 duplicate", once)
 	n.expect("401 bad_signature", signed("thief", "evt_forged", 0))
 	n.expect("401 stale", signed("sender", "evt_stale", 6*time.Minute))
 	n.Kill()
 	run(broken.address)
-	n.expect("500 failed", signed("sender", "evt_retried", 0))
+	n.expect("500 failed", retried)
 	n.Kill()
 	run(address)
-	n.expect("200 duplicate", signed("sender", "evt_once", 0))
-	n.expect("204 delivered", signed("sender", "evt_retried", 0))
+	n.expect("200 duplicate", once)
+	n.expect("204 delivered", retried)
 	eventually(t, "Express has logged", func() bool { return strings.Contains(express.Output(), "received evt_retried") })
 	equal(t, "times received", strings.Count(express.Output(), "evt_once"), 1)
 	lacks(t, "Express's log", express.Output(), "refused", "evt_forged", "evt_stale")
@@ -53,14 +54,19 @@ func TestQuickStart(t *testing.T) {
 	equal(t, "events stored", len(n.events("")), 2)
 }
 
+func hasFlask() bool {
+	_, err := rig.Run(".", "/usr/bin/python3", "-c", "import flask")
+	return err == nil
+}
+
 func TestOtherExampleReceivers(t *testing.T) {
 	t.Parallel()
 	goReceiver := filepath.Join(t.TempDir(), "receiver")
-	_, err := rig.Run(rig.Path(), "go", "build", "-o", goReceiver, "./examples/go")
+	_, err := rig.Run(rig.Path(), "go", "build", "-ldflags=-s -w", "-o", goReceiver, "./examples/go")
 	must(t, err)
 	for name, command := range map[string][]string{"go": {goReceiver}, "flask": {"/usr/bin/python3", "app.py"}} {
 		t.Run(name, func(t *testing.T) {
-			if _, err := rig.Run(".", "/usr/bin/python3", "-c", "import flask"); err != nil && name == "flask" {
+			if name == "flask" && !hasFlask() {
 				must(t, fmt.Errorf("python3-flask is %w", rig.ErrMissing))
 			}
 			_, address := startProgram(t, rig.Path("examples", name), []string{"BONA_FIDE_WEBHOOK_SECRET=" + secret("sender")}, command...)
@@ -75,7 +81,7 @@ func TestOtherExampleReceivers(t *testing.T) {
 func TestAnswersToTheSender(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		a := startApp(t, "sender")
-		n := start(t, global(store), hook("max_body 1KiB", "mode live", "tolerance 1m")+a.proxy()+"handle_errors {\nrespond 200\n}")
+		n := start(t, global(store), hook("max_body 1KiB", "mode live", "tolerance 4m")+a.proxy()+"handle_errors {\nrespond 200\n}")
 		at := func(offset time.Duration) string { return strconv.FormatInt(time.Now().Add(offset).Unix(), 10) }
 		for _, c := range []struct {
 			want, reason string
@@ -87,8 +93,8 @@ func TestAnswersToTheSender(t *testing.T) {
 			{"400 malformed", "257 bytes", webhook{id: strings.Repeat("x", 257), body: "{}"}},
 			{"400 malformed", "whole number", webhook{id: "a", timestamp: "+0" + at(0)}},
 			{"401 bad_signature", "no signature matches", webhook{id: "a", signers: "thief"}},
-			{"401 stale", "seconds old", webhook{id: "a", timestamp: at(-2 * time.Minute)}},
-			{"401 stale", "seconds ahead", webhook{id: "a", timestamp: at(3 * time.Minute)}},
+			{"401 stale", "seconds old", webhook{id: "a", timestamp: at(-270 * time.Second)}},
+			{"401 stale", "seconds ahead", webhook{id: "a", timestamp: at(10 * time.Minute)}},
 			{"401 stale", "milliseconds", webhook{id: "a", timestamp: at(0) + "000"}},
 			{"405 wrong_method", "POST", webhook{id: "a", method: "PUT"}},
 			{"413 too_large", "1.0 KiB", webhook{id: "a", body: strings.Repeat("x", 1025)}},

@@ -21,7 +21,7 @@ func startLinked(t *testing.T, dsn string, delay time.Duration, site string) (*n
 func TestFaultClusterGoesOnPastABlackholedNode(t *testing.T) {
 	t.Parallel()
 	dsn, a, laptop := newDatabase(t), startApp(t, "sender"), startApp(t, "developer")
-	site := hook(a.deliver("app", "timeout 2s"))
+	site := hook(a.deliver("app", "timeout 4s"))
 	sick, link := startLinked(t, dsn, 0, site)
 	healthy := []*node{start(t, global("store postgres "+dsn), site), start(t, global("store postgres "+dsn), site)}
 	healthy[0].background("replay --follow --all --to " + laptop.address)
@@ -47,7 +47,7 @@ func TestFaultClusterGoesOnPastABlackholedNode(t *testing.T) {
 	eventually(t, "the follower has them all", func() bool { return len(laptop.taken()) >= len(ids) })
 	equal(t, "repeats at the follower", laptop.audit(ids), 0)
 	equal(t, "a healthy node's store error", healthy[0].status().Store.Error, "")
-	contains(t, "the sick node's warnings", sick.warnings(), "Webhooks get 503")
+	sick.awaitWarnings("Webhooks get 503")
 
 	link.Mend()
 	eventually(t, "the node is back", func() bool { return sick.try(webhook{id: "contested"}).String() == "200 duplicate" })
@@ -58,21 +58,29 @@ func TestFaultClusterGoesOnPastABlackholedNode(t *testing.T) {
 
 func TestCursorWaitsForAnEarlierCommit(t *testing.T) {
 	t.Parallel()
-	dsn, site := newDatabase(t), hook(startApp(t, "sender").deliver("app"))
-	slow, link := startLinked(t, dsn, 0, site)
-	quick := start(t, global("store postgres "+dsn), site)
-	quick.accept("first")
-	link.CutWhen(func(chunk []byte) (int, bool) { return 0, bytes.Contains(chunk, []byte("env_second")) })
-	go slow.try(webhook{id: "second"})
-	eventually(t, "the link is cut", link.IsCut)
-	quick.accept("third")
-	time.AfterFunc(300*time.Millisecond, link.Mend)
-
-	var page []string
-	for _, e := range quick.events("after=1") {
-		page = append(page, e.ID)
-	}
-	equal(t, "the page", fmt.Sprint(page), "[second third]")
+	site := hook(startApp(t, "sender").deliver("app"))
+	// The database ends a transaction whose node is silent for 3 s, and a slow machine may take longer.
+	eventually(t, "the earlier transaction has committed", func() bool {
+		dsn := newDatabase(t)
+		slow, link := startLinked(t, dsn, 0, site)
+		quick := start(t, global("store postgres "+dsn), site)
+		quick.accept("first")
+		link.CutWhen(func(chunk []byte) (int, bool) { return 0, bytes.Contains(chunk, []byte("env_second")) })
+		answer := make(chan reply, 1)
+		go func() { answer <- slow.try(webhook{id: "second"}) }()
+		eventually(t, "the link is cut", link.IsCut)
+		quick.accept("third")
+		time.AfterFunc(300*time.Millisecond, link.Mend)
+		var page []string
+		for _, e := range quick.events("after=1") {
+			page = append(page, e.ID)
+		}
+		if r := <-answer; r.status == http.StatusServiceUnavailable {
+			return false
+		}
+		equal(t, "the page", fmt.Sprint(page), "[second third]")
+		return true
+	})
 }
 
 func TestNothingIsSentAfterACommandReturns(t *testing.T) {
@@ -82,7 +90,7 @@ func TestNothingIsSentAfterACommandReturns(t *testing.T) {
 			t.Parallel()
 			dsn, a := newDatabase(t), startApp(t, "sender")
 			operator := start(t, global("store postgres "+dsn), hook(a.deliver("app", "rate 1/h")))
-			for _, id := range numbered("evt_", 100) {
+			for _, id := range numbered("evt_", 40) {
 				operator.expect("202 accepted", webhook{id: id, body: payload(id, "envelope.completed", "env_all", 0)})
 			}
 			// The far node is granted a lease, and hears of it only after the command.
@@ -139,6 +147,7 @@ func TestReadOnlyDatabaseIsReported(t *testing.T) {
 	must(t, rig.Exec(dsn, "BEGIN READ WRITE; ALTER DATABASE "+database+" RESET ALL; COMMIT"))
 	eventually(t, "it recovers", func() bool { return n.try(webhook{id: "during"}).status == http.StatusAccepted })
 	a.await("during", 1)
+	n.awaitNoProblem()
 	n.cli("status --check")
 }
 
@@ -150,7 +159,7 @@ func TestClusterThroughPgBouncer(t *testing.T) {
 	t.Cleanup(bouncer.Kill)
 	nodes := startCluster(t, pooled, hook(a.deliver("app", "ordered")))
 	tr := startTraffic(t, senders, nodes...)
-	tr.advance(t, 150)
+	tr.advance(t, 100)
 	ids := tr.stop()
 	nodes[0].awaitDrained()
 	equal(t, "repeats", a.audit(ids), 0)

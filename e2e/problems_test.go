@@ -31,10 +31,25 @@ func (n *node) problem(kind problem.Kind) (p problem.Problem, holds bool) {
 	return problems[i], true
 }
 
+func (n *node) awaitProblem(kind problem.Kind) (p problem.Problem) {
+	n.t.Helper()
+	eventually(n.t, "the status has "+string(kind), func() (holds bool) {
+		p, holds = n.problem(kind)
+		return holds
+	})
+	return p
+}
+
+func (n *node) awaitNoProblem() {
+	n.t.Helper()
+	eventually(n.t, "no problem is left", func() bool { return len(n.status().Problems) == 0 })
+}
+
 // expectTold waits for a problem, and checks that every face shows it.
 func (n *node) expectTold(c *chat, kind problem.Kind, words ...string) {
 	n.t.Helper()
 	contains(n.t, "the message", c.await(kind, notify.Began), words...)
+	n.awaitProblem(kind) // another node may have sent the message
 	contains(n.t, "status --check", n.fails("status --check"), append(words, string(kind))...)
 	contains(n.t, "metrics", n.admin("/metrics"), `kind="`+string(kind)+`"`)
 }
@@ -42,7 +57,7 @@ func (n *node) expectTold(c *chat, kind problem.Kind, words ...string) {
 func (n *node) expectCleared(c *chat, kind problem.Kind) {
 	n.t.Helper()
 	c.await(kind, notify.Cleared)
-	eventually(n.t, "no problem is left", func() bool { return len(n.status().Problems) == 0 })
+	n.awaitNoProblem()
 	n.cli("status --check")
 	equal(n.t, "messages of its beginning", len(c.told(kind, notify.Began)), 1)
 }
@@ -85,7 +100,8 @@ func TestEachProblemIsToldAndClears(t *testing.T) {
 				n.expect("502 failed", webhook{id: id})
 			}
 			n.expectTold(c, problem.DestinationFailing, "default/site", "connection refused")
-			n.expectTold(c, problem.DeliveriesFailed, "10 failed deliveries")
+			n.expectTold(c, problem.DeliveriesFailed, "failed deliver") // of as many as had come by then
+			n.awaitWarnings("10 failed deliveries")
 			a.up()
 			n.cli("replay --state failed")
 			n.expectCleared(c, problem.DeliveriesFailed)
@@ -129,7 +145,8 @@ func TestEachProblemIsToldAndClears(t *testing.T) {
 			serve(hook("expect_every 3s", a.deliver("app")))
 			n.expectTold(c, problem.Silence, "expected every 3s")
 			startTraffic(n.t, 1, n).pace.Store(int64(200 * time.Millisecond))
-			n.expectCleared(c, problem.Silence)
+			c.await(problem.Silence, notify.Cleared) // it may rightly come back, if the machine holds the sender up
+			n.awaitNoProblem()
 		},
 		"a 503 that is not the store's": func(n *node, a *app, c *chat, serve func(string)) {
 			serve(hook())
@@ -162,8 +179,9 @@ func TestAnOldBacklogIsTold(t *testing.T) {
 		n := start(t, global(store, c.option("1s"), "retention off"), hook(a.deliver("app", "retry_for 36500d")))
 		write(t, filepath.Join(n.Dir, "backup"), agedBackup(t, 20*time.Minute))
 		n.cli("restore backup")
-		n.expectTold(c, problem.BacklogOld, "backlog of 1 event", "waited 20m")
-		n.expectTold(c, problem.DestinationFailing, "has been failing an event for 20m", "envelope.completed")
+		// The age is 20 minutes, and however long the test has taken.
+		n.expectTold(c, problem.BacklogOld, "backlog of 1 event", "has waited 2")
+		n.expectTold(c, problem.DestinationFailing, "has been failing an event for 2", "envelope.completed")
 		a.set(always(204))
 		n.expectCleared(c, problem.BacklogOld)
 	})
@@ -209,14 +227,14 @@ func TestAStoreThatIsAwayIsToldAndStopsTheHeartbeat(t *testing.T) {
 		n.expectCleared(c, problem.StoreUnavailable)
 		n.accept("a")
 		eventually(t, "heartbeats come", func() bool { return c.beats.Load() >= 2 })
-		equal(t, "a probe, though the app is down", ready().status, 200)
+		eventually(t, "a probe passes, though the app is down", func() bool { return ready().status == 200 })
 		n.cli("ready")
 		lacks(t, "the log and status", n.log()+n.admin("/bonafide/status"), notifyToken)
 	}
 	together(t, map[string]func(*testing.T){
 		"badger": func(t *testing.T) {
 			holder := start(t, "", hook("deliver app localhost:1"))
-			holder.cli("ready")
+			holder.awaitOpen()
 			test(t, "store badger "+holder.StoreDir(), func() { holder.Stop() })
 		},
 		"postgres": func(t *testing.T) {
@@ -264,6 +282,16 @@ func TestSeveralNodesSendOneMessage(t *testing.T) {
 	equal(t, "messages", len(c.all()), 2)
 }
 
+// awaitStatisticsSaved has two requests refused for their method, and waits for each to be in the store. All that
+// came before was due by the second of those saves. The node must trust this machine as a proxy.
+func (n *node) awaitStatisticsSaved() {
+	n.t.Helper()
+	for _, address := range []string{"198.51.100.1", "198.51.100.2"} {
+		n.expect("405 wrong_method", webhook{id: "scan", method: http.MethodGet, headers: []string{"X-Forwarded-For: " + address}})
+		eventually(n.t, "a refusal is saved", func() bool { return strings.Contains(n.admin("/bonafide/backup"), address) })
+	}
+}
+
 func TestProblemsRefusalsAndTrafficSurviveAKill(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		a, c := startApp(t, "sender"), startChat(t)
@@ -278,7 +306,7 @@ func TestProblemsRefusalsAndTrafficSurviveAKill(t *testing.T) {
 		}
 		n.expectTold(c, problem.NothingVerifies)
 		before, _ := n.problem(problem.NothingVerifies)
-		time.Sleep(4 * time.Second) // the longest that a refusal waits to be saved
+		n.awaitStatisticsSaved()
 		n.Kill()
 		n.restart()
 
@@ -288,7 +316,7 @@ func TestProblemsRefusalsAndTrafficSurviveAKill(t *testing.T) {
 		for _, r := range n.status().Refusals {
 			groups = append(groups, fmt.Sprint(r.Outcome, " ", r.Count, " ", r.Remote, " ", r.FirstAt.Before(r.At)))
 		}
-		equal(t, "refusals", fmt.Sprint(groups), "[wrong_method 150 127.0.0.1 true bad_signature 3 192.0.2.7 true]")
+		equal(t, "refusals", fmt.Sprint(groups), "[wrong_method 152 198.51.100.2 true bad_signature 3 192.0.2.7 true]")
 		contains(t, "the overview", fetch(t, "GET", "http://"+n.Address+"/ops/", "", "Authorization", credentials).body, `">7</a></dd>`, "verified none")
 		n.accept("a")
 		n.expectCleared(c, problem.NothingVerifies)
@@ -308,27 +336,30 @@ func TestForwardedHeadersNeedATrustedProxy(t *testing.T) {
 	}
 }
 
-// The deploy is to After as one of 30 s is to the default.
+// An app that fails now and then, a forgery between events and a deploy are all in a day's work.
 func TestHealthyTrafficSendsNothing(t *testing.T) {
 	test := func(site func(*app) string) func(*testing.T) {
 		return func(t *testing.T) {
 			a, c := startApp(t, "sender"), startChat(t)
 			a.set(flaky())
 			n := start(t, global(c.option("8s")), site(a))
-			tr := startTraffic(t, 4, n)
-			tr.pace.Store(int64(50 * time.Millisecond))
-			for second := range 14 {
-				switch second {
-				case 2:
-					a.down()
-				case 4:
-					a.up()
-				}
+			tr := startTraffic(t, 2, n)
+			tr.pace.Store(int64(100 * time.Millisecond))
+			for range 10 {
+				tr.advance(t, 1)
 				n.expect("401 bad_signature", webhook{id: "forged", signers: "thief"})
 				time.Sleep(time.Second)
 			}
 			equal(t, "messages", fmt.Sprint(c.all()), "[]")
-			contains(t, "the log, as the deploy was seen", n.log(), "a problem began")
+
+			// The deploy lasts until the gateway has seen it, which is well within the default wait.
+			n.reload(global("notify "+c.url), site(a))
+			a.down()
+			n.awaitOutput(`"kind":"` + string(problem.DestinationFailing))
+			a.set(always(204))
+			a.up()
+			n.awaitNoProblem()
+			equal(t, "messages after the deploy", fmt.Sprint(c.all()), "[]")
 		}
 	}
 	together(t, map[string]func(*testing.T){

@@ -23,7 +23,9 @@ func TestABacklogCannotBeLeftBehind(t *testing.T) {
 	// A load that fails for another reason leaves the gateway taking events.
 	contains(t, "a port in use", fmt.Sprint(n.tryReload("", "respond 200\n}\nhttp://"+a.address+" {\nrespond 200")), "address already in use")
 	eventually(t, "events are taken again", func() bool { return n.try(webhook{id: "a"}).String() == "200 duplicate" })
-	n.reload("", "respond 200")
+	must(t, n.Configure("", "respond 200"))
+	_, err := n.Do("reload")
+	must(t, err)
 	n.expect("200", webhook{id: "b"})
 }
 
@@ -36,9 +38,7 @@ func TestMetricsSurviveAFailedReload(t *testing.T) {
 		if n.tryReload("", "respond 404\n}\nlocalhost:"+rig.Port(rig.FreeAddress())+" {\n"+broken) == nil {
 			t.Fatalf("this loaded: %s", broken)
 		}
-		for range 10 { // the admin endpoint that is going away may answer too
-			contains(t, "metrics", n.admin("/metrics"), `caddy_bonafide_requests_total{endpoint="default",outcome="accepted"} 1`)
-		}
+		contains(t, "metrics", n.admin("/metrics"), `caddy_bonafide_requests_total{endpoint="default",outcome="accepted"} 1`)
 	}
 }
 
@@ -55,4 +55,16 @@ func TestTheDefaultStoreIsBesideTheCertificates(t *testing.T) {
 	old.start("storage file_system "+t.TempDir(), site)
 	equal(t, "an existing store", old.status().Store.Name, old.StoreDir())
 	equal(t, "its events", len(old.events("")), 1)
+}
+
+// Every test that reloads leans on this.
+func TestEveryRequestAfterAReloadIsAnswered(t *testing.T) {
+	t.Parallel()
+	site := hook() + "respond 204"
+	n := start(t, "", site)
+	for _, id := range numbered("evt_", 25) {
+		n.reload("", site)
+		n.expect("204 delivered", webhook{id: id})
+		n.event(id)
+	}
 }

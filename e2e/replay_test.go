@@ -74,5 +74,5 @@ func TestActionsReachNoFurtherThanAsked(t *testing.T) {
 	}
 	equal(t, "still waiting", len(n.events("state=pending")), 1)
 	n.cli("export")
-	contains(t, "the log", n.log(), `"action":"export"`)
+	n.awaitOutput(`"action":"export"`)
 }

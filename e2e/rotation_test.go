@@ -52,7 +52,8 @@ func startBonaFide(t testing.TB) *bonaFide {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		body, _ := io.ReadAll(r.Body)
-		if b.calls = append(b.calls, strings.TrimSpace(r.Method+" "+r.RequestURI+" "+string(body))); r.Header.Get("Authorization") != "Bearer the-key" {
+		b.calls = append(b.calls, strings.TrimSpace(r.Method+" "+r.RequestURI+" "+string(body)))
+		if r.Header.Get("Authorization") != "Bearer the-key" {
 			http.Error(w, `{"message":"unknown key"}`, http.StatusUnauthorized)
 			return
 		}
@@ -99,7 +100,7 @@ func TestRotationUnderTraffic(t *testing.T) {
 			rig.Until(time.Minute, func() bool { return strings.Contains(n.log(), "bonafide_rotation_detected") })
 		})
 		n.cli("account rotate ep_1 --secret-file secrets")
-		contains(t, "the log", n.log(), "the sender is rotating its secret", "bonafide_rotation_detected")
+		n.awaitOutput("the sender is rotating its secret", "bonafide_rotation_detected")
 		eventually(t, "the warning has gone", func() bool { return n.warnings() == "" })
 		secrets := n.status().Endpoints[0].Secrets
 		equal(t, "hours left to the old secret", time.Until(secrets[1].Until).Round(time.Hour), 24*time.Hour)
@@ -135,10 +136,17 @@ func TestRotationWarningsAndALeak(t *testing.T) {
 	write(t, file, "# ours\r\n"+secret("sender")+"\r\n")
 	n.start("", watchedHook()+"respond 204")
 	n.expect("204 delivered", webhook{id: "a"})
+	before := time.Now()
 	n.expect("204 delivered", webhook{id: "b", signers: "rotated1 sender"})
+	after := time.Now()
 	n.Stop()
 	n.restart()
-	contains(t, "warnings after a restart", n.warnings(), "is rotating its secret", time.Now().UTC().Add(24*time.Hour-time.Minute).Format("2006-01-"))
+	dayLater := func(seen time.Time) string { return seen.UTC().Add(24 * time.Hour).Format(time.DateOnly) }
+	warnings := n.warnings()
+	contains(t, "warnings after a restart", warnings, "is rotating its secret")
+	if !strings.Contains(warnings, dayLater(before)) { // midnight may have come between
+		contains(t, "the warning's deadline", warnings, dayLater(after))
+	}
 	contains(t, "metrics", n.admin("/metrics"), `caddy_bonafide_rotation_detected{endpoint="default"} 1`)
 
 	n.cli("account rotate ep_1 --secret-file secrets")
@@ -163,8 +171,7 @@ func TestRotationWarningsAndALeak(t *testing.T) {
 
 func TestOtherSenders(t *testing.T) {
 	t.Parallel()
-	must(t, installPeers())
-	peers := rig.Path("e2e", "testdata", "node")
+	peers := peersDir(t)
 	output, err := rig.Run(peers, "node", "keys.js")
 	must(t, err)
 	var keys struct{ Public, Private, Response string }
@@ -177,13 +184,14 @@ func TestOtherSenders(t *testing.T) {
 	} {
 		receiver, address := startProgram(t, peers, []string{"SECRET=" + c.appSecret}, "node", "receive.js")
 		n := start(t, "", hook(c.options)+"reverse_proxy "+address, "BONA_FIDE_WEBHOOK_SECRET="+c.appSecret)
-		n.expect("204 delivered", npmSigned(t, c.library, c.signsWith, "msg_1", 0))
-		n.expect("200 duplicate", npmSigned(t, c.library, c.signsWith, "msg_1", 0))
-		tampered := npmSigned(t, c.library, c.signsWith, "msg_2", 0)
+		first, second := npmSigned(t, c.library, c.signsWith, "msg_1", 0), npmSigned(t, c.library, c.signsWith, "msg_2", 0)
+		n.expect("204 delivered", first)
+		n.expect("200 duplicate", first)
+		tampered := second
 		tampered.body = "{}"
 		n.expect("401 bad_signature", tampered)
 		n.reload("", hook(c.options, "deliver app "+address))
-		n.expect("202 accepted", npmSigned(t, c.library, c.signsWith, "msg_2", 0))
+		n.expect("202 accepted", second)
 		n.awaitState("msg_2", "delivered")
 		n.cli("replay msg_1 --to", address)
 		eventually(t, "all three verified under their own names", func() bool { return strings.Count(receiver.Output(), "verified "+c.idHeader) == 3 })

@@ -69,7 +69,9 @@ func TestSelections(t *testing.T) {
 			"--contains nobody":                     "",
 		} {
 			equal(t, "events "+selection, printedIDs(n.cli("events --json "+selection)), want)
-			equal(t, "a file with "+selection, printedIDs(n.cli("replay --json --dry-run --file export --to "+a.address+" "+selection)), want)
+			if store == "" { // a file is the same from either
+				equal(t, "a file with "+selection, printedIDs(n.cli("replay --json --dry-run --file export --to "+a.address+" "+selection)), want)
+			}
 		}
 		equal(t, "a search in a URL", fetch(t, "GET", "http://"+n.Admin+"/bonafide/count?contains=x", "").status, 400)
 		equal(t, "invisible text", n.postAdmin("discard", url.Values{"contains": {"\u200b"}, "state": {"failed"}}).status, 400)

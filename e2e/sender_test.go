@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
 )
 
 const hookPath = "/hooks/bona-fide"
@@ -109,7 +111,7 @@ func exchange(address, request string) (reply, error) {
 		return reply{}, err
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	_ = conn.SetDeadline(time.Now().Add(rig.Timeout))
 	go func() { _, _ = io.WriteString(conn, request) }() // a refusal may come before the body is read
 	return readReply(http.ReadResponse(bufio.NewReader(conn), nil))
 }
@@ -123,7 +125,10 @@ func (n *node) try(w webhook) reply {
 // expect sends a webhook, and checks its status and outcome, as in "202 accepted".
 func (n *node) expect(want string, w webhook) reply {
 	n.t.Helper()
-	r := n.try(w)
+	r, err := exchange(n.Address, w.text(n.Address))
+	if err != nil && r.status == 0 {
+		n.t.Fatalf("%.300q: got no answer (%v), want %s", fmt.Sprintf("%+v", w), err, want)
+	}
 	if r.String() != want {
 		n.t.Fatalf("%.300q: got %s (%s), want %s", fmt.Sprintf("%+v", w), r, r.body, want)
 	}
@@ -160,7 +165,7 @@ type traffic struct {
 
 const (
 	mostEvents     = 50_000
-	longestTraffic = 4 * time.Minute
+	longestTraffic = 10 * time.Minute
 )
 
 // startTraffic sends every event to every node.

@@ -52,8 +52,7 @@ func (p provider) env() []string {
 
 func (p provider) startApp(t testing.TB) (*rig.Process, string) {
 	t.Helper()
-	must(t, installPeers())
-	return startProgram(t, rig.Path("e2e", "testdata", "node"), []string{"PROVIDER=" + p.name, "SECRET=" + p.secret}, "node", "provider.js")
+	return startProgram(t, peersDir(t), []string{"PROVIDER=" + p.name, "SECRET=" + p.secret}, "node", "provider.js")
 }
 
 // signed has the app at address sign an event that is age old.
@@ -68,6 +67,7 @@ func TestProvidersOwnPackagesTakeWhatIsDelivered(t *testing.T) {
 	t.Parallel()
 	for _, p := range providers {
 		t.Run(p.name, func(t *testing.T) {
+			t.Parallel()
 			app, address := p.startApp(t)
 			verified := func(times int) {
 				t.Helper()
@@ -192,7 +192,7 @@ func TestFieldsAndKeptHeaders(t *testing.T) {
 		"sender strype":                     "one of standard",
 		"fields {\ntype $.type\n}":          "a path in the body",
 		"fields {\ntype header:\n}":         "a path in the body",
-		"keep_headers X-A,X-B":              "no colon, comma or wildcard",
+		"keep_headers X-*":                  "no colon, comma or wildcard",
 		"keep_headers Webhook-Signature":    "the gateway sets it",
 		"sender github\ntolerance 1m":       "signs no time",
 		"sender slack\nmode live":           "which events are tests",

@@ -1,11 +1,11 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -29,7 +29,7 @@ func (n *node) files(pattern string) []string {
 func filesWith(t testing.TB, dir, text string) (paths []string) {
 	must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
 		content, _ := os.ReadFile(path) // a folder, or a file that has just gone
-		if strings.Contains(string(content), text) {
+		if bytes.Contains(content, []byte(text)) {
 			paths = append(paths, path)
 		}
 		return nil
@@ -77,10 +77,10 @@ func (n *node) awaitOpen() {
 	eventually(n.t, "the store takes events", func() bool { return n.status().Store.Error == "" })
 }
 
-// awaitOutput waits for a text in the log of this run.
-func (n *node) awaitOutput(text string) {
+// awaitOutput waits for texts in the log of this run.
+func (n *node) awaitOutput(texts ...string) {
 	n.t.Helper()
-	eventually(n.t, "the log has "+text, func() bool { return strings.Contains(n.Output(), text) })
+	eventuallyContains(n.t, "the log", n.Output, texts...)
 }
 
 func (n *node) expectSiteServes() {

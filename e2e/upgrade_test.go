@@ -49,7 +49,7 @@ func TestUpgradeWaitsForRoom(t *testing.T) {
 		d.start(fixtureOptions(leastReserve), hook(a.deliver("app"))+otherRoute)
 		d.expect("503 unavailable", webhook{id: "new"})
 		d.expectSiteServes()
-		contains(t, "warnings", d.warnings(), "format 2, whose files are kept", "needs 128 MiB of free disk", "free some space")
+		d.awaitWarnings("format 2, whose files are kept", "needs 128 MiB of free disk", "free some space")
 		d.expectFormat2Files(true)
 	}
 	d.empty()
@@ -65,7 +65,7 @@ func TestFaultKill9DuringUpgrade(t *testing.T) {
 			n.copyFormat2(fixture)
 			must(t, n.Configure(fixtureOptions(), hook(a.deliver("app"))))
 			has := func(pattern string) bool { return len(n.files(pattern)) > 0 }
-			n.slowDown("fdatasync,unlinkat", 40*time.Millisecond)
+			n.slowDown("fdatasync,unlinkat", 100*time.Millisecond)
 			interrupted := 0
 			for _, reached := range []func() bool{
 				func() bool { return has(indexFiles + "MANIFEST") },

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
 )
 
 // chunked is the request with its body as one chunk.
@@ -16,6 +18,7 @@ func (w webhook) chunked(host string) string {
 	return fmt.Sprintf("%s\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", head, len(body), body)
 }
 
+// It runs alone, as the gateway cuts off an upload that stalls for a second while others wait.
 func TestStalledUploadsTakeBoundedMemory(t *testing.T) {
 	uploads := 5000
 	if raced {
@@ -40,7 +43,7 @@ func TestStalledUploadsTakeBoundedMemory(t *testing.T) {
 				conn, err := net.Dial("tcp", n.Address)
 				must(t, err)
 				defer conn.Close()
-				must(t, conn.SetDeadline(time.Now().Add(20*time.Second)))
+				must(t, conn.SetDeadline(time.Now().Add(rig.Timeout)))
 				flood.Go(func() { _, _ = conn.Write(sent) }) // it may be cut off
 			}
 			flood.Wait()

@@ -44,7 +44,8 @@ func (c *Caddy) StoreDir() string { return filepath.Join(c.Dir, "caddy", "bonafi
 func (c *Caddy) Configure(global, site string) error {
 	address := "http://:" + Port(c.Address)
 	if rest, secure := strings.CutPrefix(site, "TLS\n"); secure {
-		address, site = "https://localhost:"+Port(c.Address), "tls internal\n"+rest
+		address = "https://localhost:" + Port(c.Address)
+		site = "tls internal\n" + rest
 	}
 	text := "{\ndefault_bind 127.0.0.1\nskip_install_trust\nauto_https disable_redirects\n" + global + "\n}\n" + address + " {\n" + site + "\n}\n"
 	return os.WriteFile(filepath.Join(c.Dir, "Caddyfile"), []byte(text), 0o600)
@@ -52,7 +53,9 @@ func (c *Caddy) Configure(global, site string) error {
 
 // Start runs the server on its Caddyfile, or with the given arguments.
 func (c *Caddy) Start(args ...string) (err error) {
-	if c.Process, err = Start(Command(c.Dir, c.Env, slices.Concat(c.Wrapper, []string{c.Binary, "run"}, args)...), ""); err != nil {
+	command := slices.Concat(c.Wrapper, []string{c.Binary, "run"}, args)
+	c.Process, err = Start(Command(c.Dir, c.Env, command...), "")
+	if err != nil {
 		return err
 	}
 	return c.Await(func() bool { return strings.Contains(c.Output(), "serving initial configuration") })
@@ -71,6 +74,9 @@ func (c *Caddy) Do(args ...string) (string, error) {
 	stdout, err := cmd.Output()
 	if err != nil {
 		err = errors.New(strings.Join(args, " ") + ": " + err.Error() + ": " + stderr.String())
+	}
+	if args[0] == "reload" {
+		err = errors.Join(err, c.AwaitOldListeners())
 	}
 	return string(stdout), err
 }

@@ -19,11 +19,12 @@ type Postgres struct {
 	bin, dir     string
 	address      string
 	runAsCommand []string
+	settings     []string
 }
 
-// StartPostgres makes a new cluster and starts it.
-func StartPostgres() (_ *Postgres, err error) {
-	p := &Postgres{address: FreeAddress()}
+// StartPostgres makes a new cluster and starts it, with settings such as "fsync=off".
+func StartPostgres(settings ...string) (_ *Postgres, err error) {
+	p := &Postgres{address: FreeAddress(), settings: settings}
 	candidates, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb") // Debian keeps it off the PATH
 	if onPath, err := exec.LookPath("initdb"); err == nil {
 		candidates = append(candidates, onPath)
@@ -32,7 +33,8 @@ func StartPostgres() (_ *Postgres, err error) {
 		return nil, fmt.Errorf("PostgreSQL is %w", ErrMissing)
 	}
 	p.bin = filepath.Dir(candidates[len(candidates)-1])
-	if p.dir, err = os.MkdirTemp("", "bonafide-postgres-"); err != nil {
+	p.dir, err = os.MkdirTemp("", "bonafide-postgres-")
+	if err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -59,7 +61,11 @@ func (p *Postgres) command(name string, args ...string) []string {
 // Start starts the server again after Crash.
 func (p *Postgres) Start() (err error) {
 	command := p.command("postgres", "-h", "127.0.0.1", "-p", Port(p.address), "-k", "", "-N", "300")
-	if p.server, err = Start(Command(p.dir, nil, command...), ""); err != nil {
+	for _, setting := range p.settings {
+		command = append(command, "-c", setting)
+	}
+	p.server, err = Start(Command(p.dir, nil, command...), "")
+	if err != nil {
 		return err
 	}
 	return p.server.Await(func() bool { return Exec(p.dsn("postgres"), "SELECT") == nil })

@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -63,37 +61,18 @@ func InstallPackages(dir string) error {
 	return err
 }
 
-var givenPorts sync.Map
-
-// FreeAddress returns a loopback address that nothing listens on. Its port is
-// below the range of outgoing connections, so that it stays free across a restart.
-func FreeAddress() string {
-	for {
-		address := "127.0.0.1:" + strconv.Itoa(10000+rand.IntN(22000))
-		if _, given := givenPorts.LoadOrStore(address, true); given {
-			continue
-		}
-		if listener, err := Listen(address); err == nil {
-			_ = listener.Close()
-			return address
-		}
-	}
-}
-
-// Listen listens on a TCP address.
-func Listen(address string) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(context.Background(), "tcp", address)
-}
-
-// Port returns the port of an address.
-func Port(address string) string { return address[strings.LastIndexByte(address, ':')+1:] }
+// Timeout is how long to wait for what must happen, however slow the machine is.
+const Timeout = 2 * time.Minute
 
 // Until polls done until it holds, and reports false if limit passes first.
 func Until(limit time.Duration, done func() bool) bool {
-	for start := time.Now(); !done(); time.Sleep(min(2*time.Millisecond+time.Since(start)/20, 100*time.Millisecond)) {
-		if time.Since(start) > limit {
+	start := time.Now()
+	for !done() {
+		waited := time.Since(start)
+		if waited > limit {
 			return false
 		}
+		time.Sleep(min(5*time.Millisecond+waited/8, 200*time.Millisecond))
 	}
 	return true
 }
@@ -103,56 +82,79 @@ type Process struct {
 	Cmd    *exec.Cmd
 	Exited chan struct{}
 
-	mu     sync.Mutex
-	output bytes.Buffer
+	mu sync.Mutex
+	// file takes stdout and stderr, and is nil once they have ended. Unlike a pipe, it has
+	// a line as soon as that is written, so the line is not seen later than what followed it.
+	file   *os.File
+	output strings.Builder
 }
 
 // Command returns a command that runs in dir, with env added to this process's environment.
 func Command(dir string, env []string, command ...string) *exec.Cmd {
 	cmd := exec.CommandContext(context.Background(), command[0], command[1:]...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), env...)
 	return cmd
 }
 
 // Start starts a command and, unless address is empty, waits until it listens there.
 func Start(cmd *exec.Cmd, address string) (*Process, error) {
-	p := &Process{Cmd: cmd, Exited: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = p, p, time.Second
-	if err := cmd.Start(); err != nil {
+	file, err := os.CreateTemp("", "bonafide-output-")
+	if err != nil {
 		return nil, err
 	}
-	go func() {
-		_ = cmd.Wait() // its status is in cmd.ProcessState
-		close(p.Exited)
-	}()
+	_ = os.Remove(file.Name()) // it lasts while it is open
+	cmd.Stdout = file
+	cmd.Stderr = file
+	if err := cmd.Start(); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	p := &Process{Cmd: cmd, Exited: make(chan struct{}), file: file}
+	go p.wait()
 	if address == "" {
 		return p, nil
 	}
-	return p, p.Await(func() bool {
-		conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", address)
-		return err == nil && conn.Close() == nil
-	})
+	return p, p.Await(func() bool { return accepts(address) })
+}
+
+func (p *Process) wait() {
+	defer close(p.Exited)
+	_ = p.Cmd.Wait() // its status is in Cmd.ProcessState
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.readOutput()
+	_ = p.file.Close()
+	p.file = nil
 }
 
 // Await waits for the process to be ready, and kills it if it never is.
 func (p *Process) Await(ready func() bool) error {
-	if !Until(time.Minute, func() bool { return !p.Running() || ready() }) || !p.Running() {
+	if !Until(Timeout, func() bool { return !p.Running() || ready() }) || !p.Running() {
 		p.Kill()
 		return fmt.Errorf("%s did not start:\n%s", p.Cmd.Args[0], p.Output())
 	}
 	return nil
 }
 
-func (p *Process) Write(data []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.output.Write(data)
+// readOutput needs p.mu. It reads by offset, as the process writes at the file's own.
+func (p *Process) readOutput() {
+	info, err := p.file.Stat()
+	if err != nil {
+		return
+	}
+	known := int64(p.output.Len())
+	more := make([]byte, info.Size()-known)
+	n, _ := p.file.ReadAt(more, known) // the next call gets the rest
+	p.output.Write(more[:n])
 }
 
 // Output returns stdout and stderr so far.
 func (p *Process) Output() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.file != nil {
+		p.readOutput()
+	}
 	return p.output.String()
 }
 
@@ -166,12 +168,12 @@ func (p *Process) Running() bool {
 	}
 }
 
-// Signal sends a signal and waits for the exit status. It kills a process that outlasts a minute.
+// Signal sends a signal and waits for the exit status. It kills a process that outlasts [Timeout].
 func (p *Process) Signal(signal os.Signal) int {
 	_ = p.Cmd.Process.Signal(signal) // it may have exited
 	select {
 	case <-p.Exited:
-	case <-time.After(time.Minute):
+	case <-time.After(Timeout):
 		p.Kill()
 	}
 	return p.Cmd.ProcessState.ExitCode()
@@ -211,6 +213,8 @@ func (p *Process) Usage() (u Usage) {
 		_, _ = fmt.Sscanf(line, "RssAnon: %d", &u.Anonymous)
 		_, _ = fmt.Sscanf(line, "VmHWM: %d", &u.Peak)
 	}
-	u.Resident, u.Peak, u.Anonymous = u.Resident>>10, u.Peak>>10, u.Anonymous>>10
+	u.Resident >>= 10
+	u.Peak >>= 10
+	u.Anonymous >>= 10
 	return u
 }
