@@ -106,6 +106,7 @@ func (h packagedHost) reloadUnit() {
 	if err != nil {
 		h.t.Fatalf("%v: %s", err, output)
 	}
+	must(h.t, h.AwaitOldListeners())
 }
 
 func hookWithEnvSecret(options ...string) string {
