@@ -69,9 +69,9 @@ func TestFollowAndCancelAReplay(t *testing.T) {
 		equal(t, "the failed one", n.event("bad").State, "failed")
 		equal(t, "requests", len(a.seen("")), sent)
 
-		n.cli("pause app") // or --no-wait might already see the refusal, and fail
+		n.pause("app") // or --no-wait might already see the refusal, and fail
 		id = n.startReplay("--all")
-		n.cli("resume app")
+		n.resume("app")
 		contains(t, "a replay that the app refuses", n.fails("activity --follow", id), "failed: 1 delivered, 0 waiting, 1 refused\n")
 		a.set(always(204))
 		contains(t, "one that it takes", n.cli("activity --follow", n.startReplay("--state failed")), "done: 1 delivered, 0 waiting, 0 refused\n")
@@ -88,7 +88,7 @@ func TestActivityIsKeptAndImpersonal(t *testing.T) {
 		n.fails("discard --contains dana@example.com" + inspector)
 		n.fails("replay dana@example.com")
 		n.cli("replay --where mail=dana@example.com")
-		n.cli("pause app")
+		n.pause("app")
 		n.cli("erase --yes --contains dana@example.com")
 		n.Kill()
 		n.restart()

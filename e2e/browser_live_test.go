@@ -14,7 +14,7 @@ func TestBrowserUpdatesMoveNothing(t *testing.T) {
 	t.Parallel()
 	a := startApp(t, "sender")
 	n := start(t, "", hook(a.deliver("app"))+basicAuth(t)+"bonafide_inspector /ops")
-	n.cli("pause app")
+	n.pause("app")
 	n.accept(numbered("evt_", 53)...)
 	v := newViewer(t, n)
 	v.do(chromedp.EmulateViewport(1280, 600))
@@ -26,7 +26,7 @@ func TestBrowserUpdatesMoveNothing(t *testing.T) {
 	contains(t, "the place", before, "id=evt_29", "evt_28")
 
 	n.accept(numbered("new_", 12)...)
-	n.cli("resume app")
+	n.resume("app")
 	n.awaitDrained()
 	v.see("12 new events")
 	v.await(`document.querySelectorAll("#rows .delivered").length`, "50")
@@ -41,10 +41,10 @@ func TestBrowserUpdatesMoveNothing(t *testing.T) {
 
 	t.Log("a row that no longer matches stays, dimmed")
 	n.awaitDrained()
-	n.cli("pause app")
+	n.pause("app")
 	n.accept("waiting")
 	v.open("events?state=pending")
-	n.cli("resume app")
+	n.resume("app")
 	v.see("The list has changed")
 	v.await(`document.querySelector("#rows .gone").innerText`, "waiting")
 

@@ -143,7 +143,8 @@ func (v *viewer) rows() []string {
 
 func (v *viewer) expectRows(ids string) {
 	v.t.Helper()
-	equal(v.t, "the rows", strings.Join(v.rows(), " "), ids)
+	// A search that is slow goes on once its page is open.
+	eventuallyContains(v.t, "the rows", func() string { return fmt.Sprint(v.rows()) }, "["+ids+"]")
 }
 
 // checkLooks tries the open page in light, in dark and on a phone.

@@ -39,7 +39,7 @@ func TestTranscripts(t *testing.T) {
 			n := start(t, "", hook("app_secret {env.APP_SECRET}", production.deliver("app", "retry_for 1ms")))
 			env.Values["world"] = world{n, laptop, service}
 			env.Vars = append(append(append(env.Vars, n.Env...), service.env()...),
-				"PATH="+filepath.Dir(binary), "TZ=UTC", "BONA_FIDE_WEBHOOK_SECRET="+secret("sender"),
+				"PATH="+filepath.Dir(binary), "TZ=UTC", lazyCollector, "BONA_FIDE_WEBHOOK_SECRET="+secret("sender"),
 				"GATEWAY="+n.Address, "LAPTOP="+laptop.address, "NOBODY="+rig.FreeAddress(), "STORE="+n.StoreDir(),
 				"SIGNATURE="+sign("sender", "evt_1", "1700000000", `{"a":1}`))
 			return nil

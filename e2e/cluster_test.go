@@ -43,11 +43,11 @@ func TestClusterDeliversExactlyOnce(t *testing.T) {
 		equal(t, "repeats at the follower", laptop.audit(ids), 0)
 
 		if form == "inbox" {
-			nodes[0].cli("pause app")
+			nodes[0].pause("app")
 			nodes[1].accept("held")
 			nodes[2].awaitWarnings("is paused, with 1 event waiting")
 			nodes[0].Stop()
-			nodes[1].cli("resume app")
+			nodes[1].resume("app")
 			nodes[2].awaitState("held", "delivered")
 		}
 	}
@@ -91,7 +91,7 @@ func TestEncryptedBacklogMovesToPostgres(t *testing.T) {
 	n := start(t, global("encryption_key {env.KEY1}"), site, oldKey, newKey)
 	n.accept(ids[0])
 	n.awaitDrained()
-	n.cli("pause app")
+	n.pause("app")
 	contains(t, "dropping a key in use", fmt.Sprint(n.tryReload(global("encryption_key {env.KEY2}"), site)), "missing or wrong encryption key")
 	const keys = "encryption_key {env.KEY2} {env.KEY1}"
 	n.reload(global(keys), site)
@@ -118,7 +118,7 @@ func TestEncryptedBacklogMovesToPostgres(t *testing.T) {
 	must(t, os.RemoveAll(n.StoreDir()))
 	n.start(global("store postgres "+dsn, keys), site)
 	n.expect("200 duplicate", webhook{id: ids[0]})
-	n.cli("resume app")
+	n.resume("app")
 	n.awaitDrained()
 	equal(t, "repeats", a.audit(ids), 0)
 	equal(t, "found by external id", len(n.events("external_id=customer-of-env_evt_0")), 1)

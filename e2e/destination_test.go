@@ -95,9 +95,9 @@ func TestRetryAfterHoldsTheDestination(t *testing.T) {
 				return status
 			})
 			n := start(t, "", hook(a.deliver("app", "concurrency 2"), other.deliver("other")))
-			n.cli("pause app")
+			n.pause("app")
 			n.accept(ids...)
-			n.cli("resume app")
+			n.resume("app")
 			n.awaitDrained()
 			equal(t, "repeats", a.audit(ids)+other.audit(ids), 0)
 			if refused := len(a.seen("")) - len(ids); refused < 1 || refused > 2 {

@@ -12,12 +12,12 @@ import (
 // newKilledStore leaves events waiting in a store that has tables, a Badger log, and settings after the last event.
 func newKilledStore(t *testing.T) (origin *node, ids []string) {
 	origin = start(t, "", hook(newApp(t, "sender").deliver("app")))
-	origin.post("pause?name=app")
+	origin.pause("app")
 	ids = origin.load("flushed_", 40)
 	origin.Stop()
 	origin.restart()
 	ids = append(ids, origin.load("evt_", 20)...)
-	origin.post("pause?name=app")
+	origin.pause("app")
 	origin.Kill()
 	return origin, ids
 }
@@ -64,7 +64,7 @@ func TestFaultDamagedFiles(t *testing.T) {
 			}
 			n.start("", hook(a.deliver("app")))
 			n.awaitOpen()
-			n.post("resume?name=app")
+			n.resume("app")
 			n.accept("new")
 			n.awaitDrained()
 			equal(t, "repeats", a.audit([]string{"new"}), 0)
@@ -107,7 +107,7 @@ func TestFaultStrayFiles(t *testing.T) {
 	}
 	n.start("", hook(a.deliver("app")))
 	n.awaitOpen()
-	n.post("resume?name=app")
+	n.resume("app")
 	n.awaitDrained()
 	equal(t, "repeats", a.audit(ids), 0)
 }
@@ -125,7 +125,7 @@ func TestFaultIndexDeleted(t *testing.T) {
 	a.set(always(204))
 	n.cli("discard discarded")
 	n.cli("erase --yes --envelope env_erased")
-	n.cli("pause app")
+	n.pause("app")
 	ids = append(ids, n.load("waiting_", 100)...)
 	standing := func() (text string) {
 		for _, e := range n.events("") {
@@ -148,7 +148,7 @@ func TestFaultIndexDeleted(t *testing.T) {
 	n.expect("200 duplicate", webhook{id: "erased"})
 	n.expect("200 duplicate", webhook{id: "evt_1"})
 	equal(t, "found by external id", len(n.events("external_id=customer-of-env_evt_1")), 1)
-	n.cli("resume app")
+	n.resume("app")
 	n.awaitDrained()
 	equal(t, "repeats", a.audit(ids), 0)
 	equal(t, "events delivered", len(a.taken()), len(ids))

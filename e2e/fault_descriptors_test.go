@@ -17,7 +17,7 @@ func TestFaultOutOfDescriptorsAtStart(t *testing.T) {
 	must(t, rig.Need("prlimit"))
 	a := startApp(t, "sender")
 	n := start(t, "", hook(a.deliver("app")))
-	n.cli("pause app")
+	n.pause("app")
 	ids := n.load("flushed_", 20)
 	n.Stop()
 	n.restart()
@@ -47,7 +47,7 @@ func TestFaultOutOfDescriptorsAtStart(t *testing.T) {
 	n.Wrapper = []string{"prlimit", "--nofile=100"}
 	n.restart()
 	n.awaitOpen()
-	n.cli("resume app")
+	n.resume("app")
 	n.awaitDrained()
 	equal(t, "repeats", a.audit(ids), 0)
 	equal(t, "damage", n.status().Store.Damaged, false)

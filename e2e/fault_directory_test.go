@@ -34,7 +34,7 @@ func TestFaultDirectoryDeletedOrReplaced(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a := startApp(t, "sender")
 			n := start(t, "", hook(a.deliver("app"))+otherRoute)
-			n.cli("pause app")
+			n.pause("app")
 			before := n.load("before_", 20)
 			n.cli("backup backup")
 			old := filepath.Join(n.Dir, "old")
@@ -51,7 +51,7 @@ func TestFaultDirectoryDeletedOrReplaced(t *testing.T) {
 				n.event(id)
 			}
 			n.cli("restore backup --merge")
-			n.cli("resume app")
+			n.resume("app")
 			n.awaitDrained()
 			a.audit(append(before, after...))
 		})

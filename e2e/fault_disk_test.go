@@ -111,7 +111,7 @@ func TestFaultABacklogThatFillsTheDiskDrains(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			a, d := startApp(t, "sender"), newSmallDisk(t, "176m")
+			a, d := startApp(t, "sender"), newSmallDisk(t, "160m")
 			a.set(func(w http.ResponseWriter, _ *request) int {
 				w.WriteHeader(http.StatusInternalServerError)
 				_, _ = io.WriteString(w, strings.Repeat("x", 1<<10))

@@ -53,8 +53,8 @@ func TestFaultVarietyDoesNotGrowTheHeap(t *testing.T) {
 		destinations, events int
 		prefix               string
 	}{
-		"50 destinations":    {50, 200, "evt_"},
-		"a type every event": {1, 5000, ownTypePrefix},
+		"50 destinations":    {50, 100, "evt_"},
+		"a type every event": {1, 2500, ownTypePrefix},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := start(t, "", startApp(t, "sender").deliverToMany(c.destinations))
@@ -65,10 +65,10 @@ func TestFaultVarietyDoesNotGrowTheHeap(t *testing.T) {
 			n.awaitDrained()
 			settled := rig.Until(rig.Timeout, func() bool { // a memtable may still be being flushed
 				grown = n.heap() - before
-				return grown < 6<<20
+				return grown < 3<<20
 			})
 			t.Logf("the heap grew by %d KiB", grown>>10)
-			equal(t, "the heap grew by under 6 MiB", settled, true)
+			equal(t, "the heap grew by under 3 MiB", settled, true)
 		})
 	}
 }

@@ -74,12 +74,12 @@ func TestFaultNothingWaitsForAReclaim(t *testing.T) {
 	t.Parallel()
 	site := hook(newApp(t, "sender").deliver("app"))
 	n := start(t, "", site)
-	n.cli("pause app")
+	n.pause("app")
 	n.load(largePrefix, 450)
 	n.Stop()
 	lastOld := n.restartIntoReclaim(site, 400*time.Millisecond)
 	contains(t, "the receipt", n.post("erase?envelope=env_large_400"), `"event_ids":["large_400"]`)
-	n.post("pause?name=app")
+	n.pause("app")
 	n.accept("new")
 	equal(t, "the reclaim is still running", exists(lastOld), true)
 }
@@ -90,7 +90,7 @@ func TestFaultKill9DuringRebuild(t *testing.T) {
 	n := start(t, "", hook(a.deliver("app"))+otherRoute)
 	ids := n.load("evt_", 1200)
 	n.awaitDrained()
-	n.cli("pause app")
+	n.pause("app")
 	for _, prefix := range []string{"a_", "b_", "c_"} { // in segments of their own
 		n.Kill()
 		n.ageLog()
@@ -128,7 +128,7 @@ func TestFaultKill9DuringRebuild(t *testing.T) {
 	n.restart()
 	n.awaitOpen()
 	n.load("evt_", 1200) // as the sender's copies
-	n.cli("resume app")
+	n.resume("app")
 	n.awaitDrained()
 	equal(t, "repeats", a.audit(ids), 0)
 }
@@ -140,7 +140,7 @@ func TestExpiredPayloadsLeaveTheDisk(t *testing.T) {
 	n := start(t, "", site)
 	n.accept(largePrefix + "expired")
 	n.awaitDrained()
-	n.cli("pause app")
+	n.pause("app")
 	waiting := n.load(largePrefix, 20) // so much lives on that the garbage alone is not worth a reclaim
 	n.Stop()
 	sealed := read(t, n.files(segmentFiles)[0])[30<<10:][:64]
@@ -152,7 +152,7 @@ func TestExpiredPayloadsLeaveTheDisk(t *testing.T) {
 	eventually(t, "its sealed payload is in no file", func() bool { return len(filesWith(t, n.StoreDir(), sealed)) == 0 })
 	eventually(t, "its external id is in no file", func() bool { return len(filesWith(t, n.StoreDir(), externalID)) == 0 })
 	n.expect("200 duplicate", webhook{id: largePrefix + "expired"})
-	n.cli("resume app")
+	n.resume("app")
 	n.awaitDrained()
 	equal(t, "repeats", a.audit(waiting), 0)
 }

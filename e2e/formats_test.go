@@ -77,7 +77,7 @@ func expectFixtureEvents(t *testing.T, n *node, a *app) {
 	equal(t, "events", states, "evt_delivered delivered, evt_failed failed, evt_erased erased, evt_encrypted pending, evt_journaled pending, ")
 	contains(t, "a story", n.cli("events --external-id customer-of-env_evt_failed"), "the app's complaint")
 	n.expect("200 duplicate", webhook{id: "evt_erased"})
-	n.cli("resume app")
+	n.resume("app")
 	n.cli("replay evt_delivered evt_failed")
 	n.awaitDrained()
 	expectFixtureBodies(t, a)
@@ -103,7 +103,7 @@ func makeFixtures(t *testing.T, dir string) {
 		n.awaitDrained()
 	}
 	n.cli("erase --yes --envelope env_evt_erased")
-	n.cli("pause app")
+	n.pause("app")
 	n.reload(global("encryption_key {env.KEY}"), site)
 	send("evt_encrypted")
 	n.Stop()

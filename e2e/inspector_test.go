@@ -75,7 +75,7 @@ func TestMetricsSurviveReloadsAndMatchTheAlerts(t *testing.T) {
 	n := start(t, "", hook(a.deliver("app")))
 	n.accept("a")
 	n.awaitDrained()
-	n.cli("pause app")
+	n.pause("app")
 	n.reload("", hook(a.deliver("app", "ordered")))
 	n.expect("202 accepted", webhook{id: "b", body: `{"type":"a.label.from.outside"}`})
 	n.expect("401 bad_signature", webhook{id: "c", signers: "thief"})

@@ -186,10 +186,14 @@ type node struct {
 	earlier string
 }
 
+// lazyCollector saves a quarter of the CPU that a command takes to start. Servers run as they do for users.
+const lazyCollector = "GOGC=400"
+
 func newNode(t testing.TB, env ...string) *node {
 	n := &node{t: t, Caddy: rig.NewCaddy(binary, t.TempDir(), append([]string{
 		"SECRET=" + secret("sender"), "APP_SECRET=" + secret("app"), "BONA_FIDE_WEBHOOK_SECRET=" + secret("developer"), "GORACE=atexit_sleep_ms=0",
 	}, env...)...)}
+	n.CommandEnv = []string{lazyCollector}
 	t.Cleanup(func() {
 		if n.Process == nil {
 			return
@@ -235,7 +239,7 @@ func (n *node) awaitRecovery() {
 	n.t.Helper()
 	eventually(n.t, "the store has recovered", func() bool {
 		r, _ := exchange(n.Admin, "GET /bonafide/status HTTP/1.1\r\nHost: "+n.Admin+"\r\n\r\n") // a config may have no admin endpoint
-		return !strings.Contains(r.body, "% done; it resumes by itself")
+		return !strings.Contains(r.body, "still opening") && !strings.Contains(r.body, "% done; it resumes by itself")
 	})
 }
 

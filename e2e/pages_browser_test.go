@@ -75,7 +75,7 @@ func TestProblemsAreMendedFromTheOverview(t *testing.T) {
 	n.accept("a", "b")
 	n.expect("202 accepted", webhook{id: "a", target: "/other"})
 	n.awaitDrained()
-	n.cli("pause main/app")
+	n.pause("main/app")
 	a.set(always(204))
 	const failed, paused = `[id^="problem-deliveries_failed/main/"] `, `[id^="problem-destination_paused/"] `
 

@@ -144,7 +144,7 @@ func TestPausedReplaysDoNotReadAsAPausedSite(t *testing.T) {
 	t.Parallel()
 	a := startApp(t, "sender")
 	n := start(t, "", hook()+inspected(t)+a.proxy())
-	n.cli("pause site")
+	n.pause("site")
 	n.expect("204 delivered", webhook{id: "live"})
 	page := n.pageSource("")
 	contains(t, "the overview", page, "replays paused", "Live events still pass through", `action="resume"`)

@@ -9,7 +9,7 @@ import (
 func TestAPIRefusesWhatItWouldDrop(t *testing.T) {
 	t.Parallel()
 	n := start(t, "", hook(startApp(t, "sender").deliver("app")))
-	n.cli("pause app")
+	n.pause("app")
 	n.accept("a")
 	base := "http://" + n.Admin + "/bonafide/"
 	for call, want := range map[string]string{

@@ -94,7 +94,7 @@ func TestNothingIsSentAfterACommandReturns(t *testing.T) {
 				operator.expect("202 accepted", webhook{id: id, body: payload(id, "envelope.completed", "env_all", 0)})
 			}
 			// The far node is granted a lease, and hears of it only after the command.
-			operator.cli("pause app")
+			operator.pause("app")
 			far, link := startLinked(t, dsn, 0, hook(a.deliver("app")))
 			far.status()
 			eventually(t, "the far node has leases", func() bool {
@@ -105,7 +105,7 @@ func TestNothingIsSentAfterACommandReturns(t *testing.T) {
 					return err == nil && leases >= 16 && link.IsCut()
 				})
 				if !leased { // it asked just before the resume, and got nothing
-					operator.cli("pause app")
+					operator.pause("app")
 					link.CutWhen(nil)
 					link.Mend()
 					far.status()

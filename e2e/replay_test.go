@@ -67,7 +67,7 @@ func TestActionsReachNoFurtherThanAsked(t *testing.T) {
 	contains(t, "a replay to a named destination", n.fails("replay test --destination app"), "it is a test event")
 	equal(t, "what the app got", len(a.seen("")), 0)
 
-	n.cli("pause app")
+	n.pause("app")
 	n.accept("waiting")
 	for _, form := range []string{"all=no", "all=false", "state=pending&endpoint=+"} {
 		equal(t, "discard with "+form, fetch(t, "POST", "http://"+n.Admin+"/bonafide/discard?"+form, "").status, 400)

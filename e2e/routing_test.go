@@ -55,7 +55,7 @@ func TestStateSelectsByAnyDelivery(t *testing.T) {
 	broken, slow := startApp(t, "sender"), startApp(t, "sender")
 	broken.set(always(http.StatusInternalServerError))
 	n := start(t, "", hook(broken.deliver("crm", "retry_for 1ms"), slow.deliver("app"))+basicAuth(t)+"bonafide_inspector /ops")
-	n.cli("pause app")
+	n.pause("app")
 	n.accept("evt_a")
 	n.accept("evt_b")
 	eventually(t, "crm has failed twice", func() bool { return strings.Contains(n.warnings(), "2 failed deliveries") })

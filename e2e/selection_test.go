@@ -89,7 +89,7 @@ func TestSelections(t *testing.T) {
 func TestEraseBySelection(t *testing.T) {
 	onBothStores(t, func(t *testing.T, store string) {
 		n := start(t, global(store), hook(startApp(t, "sender").deliver("app")))
-		n.cli("pause app")
+		n.pause("app")
 		n.expect("202 accepted", webhook{id: "bare", body: "from dana@example.com"})
 		n.expect("202 accepted", webhook{id: "named", body: `{"data":{"envelope":{"id":"env_sibling"},"mail":"dana@example.com"}}`})
 		n.expect("202 accepted", webhook{id: "by_id", body: `{}`})
@@ -117,7 +117,7 @@ func TestEraseBySelection(t *testing.T) {
 func TestSearchReportsProgressAndStops(t *testing.T) {
 	t.Parallel()
 	n := start(t, "", hook("max_body 8MiB", startApp(t, "sender").deliver("app")))
-	n.cli("pause app")
+	n.pause("app")
 	slowToSearch, ids := gzipped(t, strings.Repeat("é", 2<<20)), numbered("evt_", 60)
 	for _, id := range ids {
 		n.expect("202 accepted", webhook{id: id, body: slowToSearch})

@@ -88,6 +88,17 @@ func (n *node) expectSiteServes() {
 	equal(n.t, "the rest of the site", fetch(n.t, "GET", "http://"+n.Address+"/other", "").status, 200)
 }
 
+// pause and resume go by the API, which costs far less than a start of the binary.
+func (n *node) pause(name string) {
+	n.t.Helper()
+	n.post("pause?name=" + name)
+}
+
+func (n *node) resume(name string) {
+	n.t.Helper()
+	n.post("resume?name=" + name)
+}
+
 // post calls a route of the API that must succeed.
 func (n *node) post(route string) string {
 	n.t.Helper()

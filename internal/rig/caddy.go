@@ -25,6 +25,8 @@ type Caddy struct {
 	Address, Admin string
 	// Env is for the server and for commands.
 	Env []string
+	// CommandEnv is added for commands.
+	CommandEnv []string
 	// Wrapper is a command, such as strace, to run the server under.
 	Wrapper []string
 }
@@ -63,7 +65,7 @@ func (c *Caddy) Start(args ...string) (err error) {
 
 // Command returns a command of the binary, for this installation.
 func (c *Caddy) Command(args ...string) *exec.Cmd {
-	return Command(c.Dir, c.Env, append([]string{c.Binary}, args...)...)
+	return Command(c.Dir, slices.Concat(c.Env, c.CommandEnv), append([]string{c.Binary}, args...)...)
 }
 
 // Do runs a command of the binary, and returns its stdout. An error holds its stderr.
