@@ -167,7 +167,7 @@ func parseWebhooks(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) 
 		"name":         text(&o.Name),
 		"sender":       text(&o.Sender),
 		"fields":       {block: func() error { return parseFields(h.Dispenser, o) }},
-		"keep_headers": repeatable(verbatim(&o.KeepHeaders)),
+		"keep_headers": repeatable(list(&o.KeepHeaders)),
 		"secret":       repeatable(verbatim(&o.Secret)),
 		"secret_file":  text(&o.SecretFile),
 		"endpoint_id":  text(&o.EndpointID),
@@ -221,6 +221,8 @@ func registerName(h httpcaddyfile.Helper, o *module.Options, at position) error 
 	switch {
 	case !taken:
 		h.State[key] = this
+	case first.at == at && this.unnamed:
+		return fmt.Errorf("%w (this line is imported more than once)", module.ErrTwoUnnamed)
 	case first.unnamed || this.unnamed:
 		return fmt.Errorf("%w (the other is at %s)", module.ErrTwoUnnamed, first.at)
 	case first.digest != this.digest:

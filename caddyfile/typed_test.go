@@ -20,7 +20,7 @@ func TestValuesAsTheyAreTyped(t *testing.T) {
 		global("retention 1y;min_free_disk 2 GiB"):                         global("retention 365d;min_free_disk 2147483648"),
 		global("retention Forever;store Badger /x"):                        global("retention off;store badger /x"),
 		global("retention 90 min;heartbeat http://a 5 minutes"):            global("retention 1.5h;heartbeat http://a 5m"),
-		endpoint("mode Live;events a,b, c"):                                endpoint("mode live;events a b c"),
+		endpoint("mode Live;events a,b, c;keep_headers X-A,X-B"):           endpoint("mode live;events a b c;keep_headers X-A X-B"),
 		endpoint("deliver app :1 {;retry_for 2 weeks;concurrency 1,000;}"): endpoint("deliver app :1 {;retry_for 14d;concurrency 1000;}"),
 	} {
 		got, err := adapt(typed)

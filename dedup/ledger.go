@@ -169,23 +169,27 @@ func (l *Ledger) Lease(ctx context.Context, request LeaseRequest) ([]Lease, time
 	return l.store.Lease(ctx, request)
 }
 
-// Settle records an attempt and releases its lease. damaged says that the
-// payload could not be read, so that the sender's next copy replaces it.
-func (l *Ledger) Settle(ctx context.Context, lease Lease, result Result, response *Response, damaged bool) error {
+// Settle records an attempt and releases its lease. gaveUp is true if this attempt
+// made the delivery fail, and so not if it was discarded, expired or replayed meanwhile.
+func (l *Ledger) Settle(ctx context.Context, lease Lease, result Result) (gaveUp bool, err error) {
 	turn := lease.Delivery().Turn
-	return l.apply(ctx, &Change{Key: lease.Event.Key(), Seq: lease.Event.Seq, Ticket: lease.Ticket, Edit: func(e *Event) *Event {
+	err = l.apply(ctx, &Change{Key: lease.Event.Key(), Seq: lease.Event.Seq, Ticket: lease.Ticket, Edit: func(e *Event) *Event {
+		gaveUp = false
 		d := e.Delivery(lease.Ticket.Destination)
-		if d == nil || (damaged && !bytes.Equal(e.Vault.Sealed, lease.Event.Vault.Sealed)) {
+		if d == nil || (result.Damaged && !bytes.Equal(e.Vault.Sealed, lease.Event.Vault.Sealed)) {
 			return nil // which includes a damaged payload that a copy has replaced since
 		}
-		result.Attempt.Response = l.sealResponse(e, response)
+		result.Attempt.Response = l.sealResponse(e, result.Response)
+		wasPending := d.State == Pending
 		d.settle(turn, result)
+		gaveUp = wasPending && d.State == Failed
 		e.TouchedAt = result.Attempt.At
-		if damaged && e.Payload == PayloadHeld {
+		if result.Damaged && e.Payload == PayloadHeld {
 			e.Payload = PayloadDamaged
 		}
 		return e
 	}})
+	return gaveUp && err == nil, err
 }
 
 // Release gives up a claim or a lease on an event, and records nothing.

@@ -34,6 +34,10 @@ type Result struct {
 	RetryAt Time
 	// Outage marks a failure that was not this event's own.
 	Outage bool
+	// Response is what to save of a failure's answer, or nil.
+	Response *Response
+	// Damaged says that the payload could not be read, so that the sender's next copy replaces it.
+	Damaged bool
 }
 
 // DoneFor reports whether a duplicate bound for destinations must go nowhere.

@@ -93,7 +93,8 @@ func TestCancelKeepsAndCountsWhatWasPending(t *testing.T) {
 func TestActivityOfExportsAndManyReplays(t *testing.T) {
 	t.Parallel()
 	n := start(t, "", hook(startApp(t, "sender").deliver("app")))
-	n.cli("export --redact --keep data.dana --type dana@example.com --signed-by whsec_pasted")
+	n.cli("export --redact --keep data.dana --type dana@example.com")
+	lacks(t, "the refusal of a secret as a fingerprint", n.fails("export --signed-by whsec_pasted"), "whsec_pasted")
 	contains(t, "the activity", n.cli("activity"), "redacted except for 1 path")
 	lacks(t, "the activity and the log", n.cli("activity --json")+n.log(), "dana", "whsec_pasted")
 

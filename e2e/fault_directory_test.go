@@ -93,6 +93,8 @@ func TestFaultVolumeOfAnotherOwner(t *testing.T) {
 	n.awaitState("a", "delivered")
 	n.Stop()
 	contains(t, "a command as root", n.fails("events --store", volume), "belongs to another user")
+	asUser("backup saved --store " + volume)
+	contains(t, "a restore as root", n.fails("restore saved --store new/store"), "would be root's")
 	contains(t, "a command as the server's user", asUser("events --store "+volume), "delivered")
 	n.restart()
 	n.awaitOpen()

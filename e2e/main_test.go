@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/health"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
 )
 
@@ -288,7 +288,7 @@ func (n *node) admin(path string) string {
 	return fetch(n.t, "GET", "http://"+n.Admin+path, "").body
 }
 
-func (n *node) status() (status gateway.Status) {
+func (n *node) status() (status health.Status) {
 	n.t.Helper()
 	must(n.t, json.Unmarshal([]byte(n.admin("/bonafide/status")), &status))
 	return status

@@ -200,7 +200,7 @@ func agedBackup(t *testing.T, age time.Duration) string {
 	arrival.At = time.Now().Add(-age)
 	f.Add(arrival)
 	then := dedup.At(arrival.At)
-	must(t, f.Settle(t.Context(), f.Take(1, false)[0], dedup.Result{Attempt: dedup.Attempt{At: then, Status: 500}, RetryAt: then}, nil, false))
+	must(t, f.Record(f.Take(1, false)[0], dedup.Result{Attempt: dedup.Attempt{At: then, Status: 500}, RetryAt: then}))
 	var saved strings.Builder
 	must(t, backup.Write(t.Context(), f.Ledger, &saved))
 	return saved.String()

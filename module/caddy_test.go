@@ -168,7 +168,7 @@ func TestASnippetInTwoSites(t *testing.T) {
 		return "(hooks) {\n" + hook("/hook", options...) + "}\n" + site(":8001", "import hooks") + site(":8002", "import hooks")
 	}
 	_, err := adapt(t, twice(deliver))
-	expectError(t, err, "one name that they share, such as: name default")
+	expectError(t, err, "one name that they share, such as: name default (this line is imported more than once)")
 	rig.Require(t, caddy.Validate(parse(t, twice(deliver, "name default"))))
 }
 

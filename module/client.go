@@ -60,7 +60,7 @@ var (
 	dottedName = regexp.MustCompile(`\{\w+\.[^{}]*\}`)
 )
 
-// resolveCredential is resolvePath for text that may hold a password. Caddy's error
+// resolveCredential is resolveSet for text that may hold a password. Caddy's error
 // for an unknown placeholder would quote whatever part of that is between braces.
 func resolveCredential(text string, placeholder *regexp.Regexp) (string, error) {
 	replacer := caddy.NewReplacer()

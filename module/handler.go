@@ -76,7 +76,9 @@ func (h *Handler) provision(ctx caddy.Context) (err error) {
 		return err
 	}
 	h.app.handlers = append(h.app.handlers, h)
-	h.ledger = func(ctx context.Context) (*dedup.Ledger, func(), error) { return h.app.gateway.Hold(ctx, h.app.config) }
+	h.ledger = func(ctx context.Context) (*dedup.Ledger, func(), error) {
+		return h.app.gateway.Acquire(ctx, h.app.config)
+	}
 	return nil
 }
 

@@ -69,7 +69,7 @@ func (a *App) loadNotifications() error {
 }
 
 func resolveURL(text string) (string, error) {
-	resolved, err := resolvePath(text)
+	resolved, err := resolveSet(text)
 	if err != nil && placeholderOnly.MatchString(text) {
 		return "", fmt.Errorf("is %s, which is not set", text)
 	}

@@ -6,19 +6,29 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
 
 // resolve expands {env.*} and {file.*}; one that is unset gives "".
 func resolve(text string) string { return caddy.NewReplacer().ReplaceKnown(text, "") }
 
-// resolvePath refuses a placeholder that is unset, which would quietly name another place.
-func resolvePath(text string) (string, error) {
-	path, err := caddy.NewReplacer().ReplaceOrErr(text, true, true)
+// resolveSet refuses a placeholder that is unset, which would quietly name another place.
+func resolveSet(text string) (string, error) {
+	resolved, err := caddy.NewReplacer().ReplaceOrErr(text, true, true)
 	if err != nil {
 		return "", fmt.Errorf("%w; check that it is set", err)
 	}
-	return path, nil
+	return resolved, nil
+}
+
+// resolvePath also expands a "~" that a placeholder brings.
+func resolvePath(text string) (string, error) {
+	path, err := resolveSet(text)
+	if err != nil {
+		return "", err
+	}
+	return human.Path(path)
 }
 
 var placeholderOnly = regexp.MustCompile(`^\{(env|file)\.[^{}]+\}$`)

@@ -137,6 +137,7 @@ func (h *Handler) UnmarshalJSON(data []byte) error {
 	type plain Handler
 	err := caddy.StrictUnmarshalJSON(data, &struct {
 		*plain
+		KeepHeaders *listField     `json:"keep_headers"`
 		SecretFile  *textField     `json:"secret_file"`
 		Tolerance   *durationField `json:"tolerance"`
 		MaxBody     *sizeField     `json:"max_body"`
@@ -145,6 +146,7 @@ func (h *Handler) UnmarshalJSON(data []byte) error {
 		ExpectEvery *durationField `json:"expect_every"`
 	}{
 		plain:       (*plain)(h),
+		KeepHeaders: &listField{"keep_headers", &h.KeepHeaders},
 		SecretFile:  &textField{"secret_file", &h.SecretFile, human.Path},
 		Tolerance:   typedDuration("tolerance", &h.Tolerance),
 		MaxBody:     &sizeField{"max_body", &h.MaxBody, human.ParseSize},

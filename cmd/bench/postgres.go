@@ -217,7 +217,8 @@ func acceptAndDeliver(ctx context.Context, ledger *dedup.Ledger, events int, now
 		return err
 	}
 	return inParallel(leases, func(lease dedup.Lease) error {
-		return ledger.Settle(ctx, lease, dedup.Result{Attempt: dedup.Attempt{At: dedup.At(now), Status: 204}}, nil, false)
+		_, err := ledger.Settle(ctx, lease, dedup.Result{Attempt: dedup.Attempt{At: dedup.At(now), Status: 204}})
+		return err
 	})
 }
 

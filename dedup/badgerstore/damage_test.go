@@ -132,7 +132,7 @@ func TestDamagedPayloadIsNeverReturnedAndHeals(t *testing.T) {
 	for _, lease := range f.Take(3, false) {
 		_, err := f.Message(t.Context(), lease.Event, lease.Payload)
 		f.Equal(lease.Event.ID+" is damaged", errors.Is(err, dedup.ErrDamaged), lease.Event.ID == "evt1")
-		f.OK(f.Settle(t.Context(), lease, dedup.Result{Attempt: dedup.Attempt{Error: "test"}}, nil, err != nil))
+		f.OK(f.Record(lease, dedup.Result{Attempt: dedup.Attempt{Error: "test"}, Damaged: err != nil}))
 	}
 	f.Add(storetest.Arrival("evt1", "env"))
 	f.Equal("body after the sender's next copy", f.Body("evt1"), string(storetest.Arrival("evt1", "").Message.Body))
@@ -148,7 +148,7 @@ func TestAPayloadThatIsCutShortFailsItsDelivery(t *testing.T) {
 	lease := f.Take(1, false)[0]
 	_, err := f.Message(t.Context(), lease.Event, lease.Payload)
 	f.Equal("it is damaged", errors.Is(err, dedup.ErrDamaged), true)
-	f.OK(f.Settle(t.Context(), lease, dedup.Result{Attempt: dedup.Attempt{Error: "test"}}, nil, true))
+	f.OK(f.Record(lease, dedup.Result{Attempt: dedup.Attempt{Error: "test"}, Damaged: true}))
 	f.Equal("its state", f.Get("evt0").State(), dedup.Failed)
 }
 

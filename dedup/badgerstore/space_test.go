@@ -74,7 +74,7 @@ func TestAFailingAppGrowsNothing(t *testing.T) {
 			leases, _, err := f.Lease(t.Context(), dedup.LeaseRequest{Queue: dedup.Queue{Endpoint: "default", Destination: name}, Limit: 1, FailingLimit: 1})
 			f.OK(err)
 			now := dedup.At(time.Now())
-			f.OK(f.Settle(t.Context(), leases[0], dedup.Result{Attempt: dedup.Attempt{At: now, Status: 500}, RetryAt: now}, &dedup.Response{Body: make([]byte, 1024)}, false))
+			f.OK(f.Record(leases[0], dedup.Result{Attempt: dedup.Attempt{At: now, Status: 500}, RetryAt: now, Response: &dedup.Response{Body: make([]byte, 1024)}}))
 		}
 	}
 	f.Equal("the log's size", storeOf(f).log.Size(), before)

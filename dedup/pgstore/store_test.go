@@ -86,7 +86,7 @@ func TestExpiredTicketsAreTakenOverAndFenced(t *testing.T) {
 	dead.Equal("leased while another node has the lease", len(dead.Take(1, true)), 0)
 
 	success := dedup.Attempt{Status: 204}
-	dead.Equal("the old lease", dead.Settle(ctx, oldLeases[0], dedup.Result{Attempt: success}, nil, false), dedup.ErrTicketLost)
+	dead.Equal("the old lease", dead.Record(oldLeases[0], dedup.Result{Attempt: success}), dedup.ErrTicketLost)
 	dead.Equal("the old claim", dead.Forwarded(ctx, claimed, oldClaim, success, nil), dedup.ErrTicketLost)
 	live.Answer(leases[0], 204, 0)
 	live.OK(live.Forwarded(ctx, claimed, claim, success, nil))

@@ -181,7 +181,7 @@ func merge(f *Fixture) {
 	live.Add(Arrival("damaged", "env of damaged"))
 	leases := live.Take(2, false)
 	live.Answer(leases[0], 204, 0)
-	f.OK(live.Settle(ctx, leases[1], dedup.Result{Attempt: dedup.Attempt{At: dedup.At(time.Now()), Error: "damaged"}}, nil, true))
+	f.OK(live.Record(leases[1], dedup.Result{Attempt: dedup.Attempt{At: dedup.At(time.Now()), Error: "damaged"}, Damaged: true}))
 	live.Add(Arrival("erased before", "env of erased before"))
 	live.Add(Arrival("erased since", "env of erased since"))
 	live.Add(Arrival("new", "env of sibling"))

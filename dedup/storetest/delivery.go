@@ -76,7 +76,7 @@ func lanes(f *Fixture) {
 	f.OK(err)
 	f.Equal("with no room for failing events", Leased(none), "[]")
 	f.Equal("then those that are due", Leased(f.Take(9, false)), "[poison]")
-	f.Equal("settling twice", f.Settle(f.Context(), leases[0], dedup.Result{}, nil, false), dedup.ErrTicketLost)
+	f.Equal("settling twice", f.Record(leases[0], dedup.Result{}), dedup.ErrTicketLost)
 }
 
 func ordered(f *Fixture) {
@@ -157,7 +157,7 @@ func clockJump(f *Fixture) {
 		f.Add(a)
 	}
 	result := dedup.Result{Attempt: dedup.Attempt{At: dedup.At(future), Status: 500}, RetryAt: dedup.At(future.Add(time.Millisecond))}
-	f.OK(f.Settle(f.Context(), f.Take(1, false)[0], result, nil, false))
+	f.OK(f.Record(f.Take(1, false)[0], result))
 	f.Add(Arrival("today", ""))
 	time.Sleep(20 * time.Millisecond)
 	f.Equal("due", Leased(f.Take(9, false)), "[tried untried today]")

@@ -202,7 +202,7 @@ func linearizable(f *Fixture) {
 				case 1:
 					for _, lease := range node.Take(1, false) {
 						record("lease", lease.Event.ID, nil, nil)
-						record("settle", lease.Event.ID, ending, node.Settle(f.Context(), lease, dedup.Result{Attempt: attempt}, nil, false))
+						record("settle", lease.Event.ID, ending, node.Record(lease, dedup.Result{Attempt: attempt}))
 					}
 					time.Sleep(time.Millisecond)
 				default:

@@ -109,7 +109,7 @@ func anyTextRoundTrips(f *Fixture) {
 		a.Facts.Status = text
 		a.SignedBy = []string{text}
 		f.Equal("a new id", f.Add(a), dedup.Scheduled)
-		f.OK(f.Settle(f.Context(), f.Take(1, true)[0], dedup.Result{Attempt: dedup.Attempt{Error: text}}, nil, false))
+		f.OK(f.Record(f.Take(1, true)[0], dedup.Result{Attempt: dedup.Attempt{Error: text}}))
 		found := f.Find(dedup.Query{IDs: []string{text}, Envelope: text, Types: event.Patterns{"=" + text}, SoleSigner: text})
 		f.Equal(fmt.Sprintf("found by %q", text), len(found), 1)
 		e := found[0]

@@ -203,11 +203,16 @@ func (f *Fixture) Answer(lease dedup.Lease, status int, retryIn time.Duration) {
 	if retryIn >= 0 {
 		result.RetryAt = dedup.At(now.Add(retryIn))
 	}
-	var response *dedup.Response
 	if status/100 != 2 {
-		response = &dedup.Response{Body: []byte("the app's complaint")}
+		result.Response = &dedup.Response{Body: []byte("the app's complaint")}
 	}
-	f.OK(f.Settle(f.Context(), lease, result, response, false))
+	f.OK(f.Record(lease, result))
+}
+
+// Record is [dedup.Ledger.Settle], for a test that wants only its error.
+func (f *Fixture) Record(lease dedup.Lease, result dedup.Result) error {
+	_, err := f.Settle(f.Context(), lease, result)
+	return err
 }
 
 // replay starts a new round of an event to [App].

@@ -46,7 +46,7 @@ func (c *call) parseSelection(route route) (err error) {
 		values[name] = values[name][:min(1, len(values[name]))]
 	}
 	selection, err := search.ParseSelection(values, time.Now().UTC())
-	if route.kind == operator.Erased || route.kind == operator.Discarded {
+	if route.kind == operator.Erased {
 		err = cmp.Or(err, search.CheckAge(values))
 	}
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/account"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/export"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/health"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
@@ -74,7 +74,7 @@ func reconcileCommand() *cobra.Command {
 }
 
 // checkEndpoint refuses to guess, since another endpoint's copy of an event would hide a missing one.
-func checkEndpoint(status *gateway.Status, name string) error {
+func checkEndpoint(status *health.Status, name string) error {
 	var names []string
 	for _, endpoint := range status.Endpoints {
 		if len(endpoint.Secrets) > 0 || endpoint.Name == name {

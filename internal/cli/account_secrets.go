@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/account"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/health"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
@@ -128,7 +128,7 @@ func (s service) rotate(ctx context.Context, out *output, conn *connection, path
 	return nil
 }
 
-func (c *connection) statusSoon(ctx context.Context) (*gateway.Status, error) {
+func (c *connection) statusSoon(ctx context.Context) (*health.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	return c.status(ctx)
@@ -139,20 +139,20 @@ func (c *connection) noneRunning(err error) bool {
 	return errors.Is(err, errNotRunning) && c.address == "" && c.config == ""
 }
 
-func accepts(endpoint *gateway.EndpointStatus, fingerprints ...string) bool {
-	return slices.ContainsFunc(endpoint.Secrets, func(s gateway.SecretStatus) bool {
+func accepts(endpoint *health.EndpointStatus, fingerprints ...string) bool {
+	return slices.ContainsFunc(endpoint.Secrets, func(s health.SecretStatus) bool {
 		return s.InForce && slices.Contains(fingerprints, s.Fingerprint)
 	})
 }
 
 // unownedBeside returns the secrets with no recorded owner that the gateway accepts along with those of a file.
-func unownedBeside(status *gateway.Status, inFile []string) (fingerprints []string) {
+func unownedBeside(status *health.Status, inFile []string) (fingerprints []string) {
 	for _, endpoint := range status.Endpoints {
 		if !accepts(endpoint, inFile...) {
 			continue
 		}
 		for _, secret := range endpoint.Secrets {
-			if secret.Source == gateway.FromConfig && secret.Owner == "" && !slices.Contains(inFile, secret.Fingerprint) {
+			if secret.Source == health.FromConfig && secret.Owner == "" && !slices.Contains(inFile, secret.Fingerprint) {
 				fingerprints = append(fingerprints, secret.Fingerprint)
 			}
 		}
@@ -161,7 +161,7 @@ func unownedBeside(status *gateway.Status, inFile []string) (fingerprints []stri
 }
 
 // checkTaken fails unless the new secret is accepted, and everywhere that an old one is.
-func checkTaken(status *gateway.Status, change account.Change, fingerprint string) error {
+func checkTaken(status *health.Status, change account.Change, fingerprint string) error {
 	taken := false
 	for _, endpoint := range status.Endpoints {
 		if accepts(endpoint, fingerprint) {
@@ -170,7 +170,7 @@ func checkTaken(status *gateway.Status, change account.Change, fingerprint strin
 		}
 		for _, secret := range endpoint.Secrets {
 			old := secret.Owner == change.Owner || slices.Contains(change.Replaced, secret.Fingerprint)
-			if old && secret.Source == gateway.FromConfig {
+			if old && secret.Source == health.FromConfig {
 				return fmt.Errorf("endpoint %q of the running gateway has not taken it, and has the old secret in its config; "+
 					"put secret_file in its place, and reload", endpoint.Name)
 			}
@@ -187,13 +187,13 @@ func checkTaken(status *gateway.Status, change account.Change, fingerprint strin
 	return nil
 }
 
-func checkRevoked(status *gateway.Status, change account.Change, fingerprint string) error {
+func checkRevoked(status *health.Status, change account.Change, fingerprint string) error {
 	for _, endpoint := range status.Endpoints {
 		if !accepts(endpoint, fingerprint) {
 			continue
 		}
 		for _, secret := range endpoint.Secrets {
-			if secret.Source != gateway.FromConfig || secret.Owner != "" {
+			if secret.Source != health.FromConfig || secret.Owner != "" {
 				continue
 			}
 			if slices.Contains(change.Replaced, secret.Fingerprint) {

@@ -20,7 +20,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/account"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/capture"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/health"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 )
@@ -109,8 +109,8 @@ func call[T any](ctx context.Context, c *connection, route string, form url.Valu
 	return reply, err
 }
 
-func (c *connection) status(ctx context.Context) (*gateway.Status, error) {
-	return call[gateway.Status](ctx, c, "status", nil)
+func (c *connection) status(ctx context.Context) (*health.Status, error) {
+	return call[health.Status](ctx, c, "status", nil)
 }
 
 var errNotRunning = errors.New("Caddy is not running") //nolint:staticcheck // a name

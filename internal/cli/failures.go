@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/api"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/health"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
@@ -51,9 +51,9 @@ func failuresCommand() *cobra.Command {
 }
 
 // printMainFailures ends a status, which is still worth having if they cannot be read.
-func printMainFailures(ctx context.Context, out *output, conn *connection, status *gateway.Status, endpoint string) {
-	hasFailed := func(e *gateway.EndpointStatus) bool {
-		return slices.ContainsFunc(e.Destinations, func(d *gateway.DestinationStatus) bool { return d.Failed > 0 })
+func printMainFailures(ctx context.Context, out *output, conn *connection, status *health.Status, endpoint string) {
+	hasFailed := func(e *health.EndpointStatus) bool {
+		return slices.ContainsFunc(e.Destinations, func(d *health.DestinationStatus) bool { return d.Failed > 0 })
 	}
 	if !slices.ContainsFunc(status.Endpoints, hasFailed) {
 		return

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/user"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -82,7 +83,27 @@ func (c *connection) location() (gateway.Location, error) {
 	if info, err := badgerstore.Owner(c.store); err == nil && atomicfile.Foreign(info) {
 		return gateway.Location{}, fmt.Errorf("%s belongs to another user; run this as that user (sudo -u caddy …), or on a copy", c.store)
 	}
+	if os.Geteuid() == 0 && inForeignFolder(c.store) {
+		return gateway.Location{}, fmt.Errorf("%s would be root's, in another user's folder; run this as that user (sudo -u caddy …), or create the directory first", c.store)
+	}
 	return gateway.Badger(c.store)
+}
+
+// inForeignFolder reports whether a directory has yet to be made, below one that another user owns.
+func inForeignFolder(dir string) bool {
+	path, _ := filepath.Abs(dir) // an error shows when the store opens
+	missing := false
+	for {
+		info, err := os.Stat(path)
+		if err == nil {
+			return missing && atomicfile.Foreign(info)
+		}
+		if path == filepath.Dir(path) {
+			return false
+		}
+		missing = true
+		path = filepath.Dir(path)
+	}
 }
 
 func readKeys(path string) (seal.Keys, error) {

@@ -82,7 +82,7 @@ func setPaused(ctx context.Context, conn *connection, verb, endpoint string, nam
 
 func discardCommand() *cobra.Command {
 	var conn connection
-	sel := selector{destroys: true}
+	var sel selector
 	cmd := &cobra.Command{
 		Use: "discard [ID...]", Short: "Gives up on pending and failed deliveries",
 		Long:    "Gives up on the selected events' pending and failed deliveries. The events stay stored\nuntil retention ends, and can be replayed until then.",

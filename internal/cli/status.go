@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/health"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
@@ -31,7 +31,7 @@ func statusCommand() *cobra.Command {
 	check := cmd.Flags().Bool("check", false, "exit non-zero if there is any problem")
 	endpoint := cmd.Flags().String("endpoint", "", "show only the endpoint of this `name`, and the problems that concern it")
 	return command(cmd, func(ctx context.Context, out *output, _ []string) error {
-		status, err := call[gateway.Status](ctx, &conn, "status", search.Selection{Endpoint: *endpoint}.Values())
+		status, err := call[health.Status](ctx, &conn, "status", search.Selection{Endpoint: *endpoint}.Values())
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func statusCommand() *cobra.Command {
 	})
 }
 
-func printStatus(out *output, status *gateway.Status) {
+func printStatus(out *output, status *health.Status) {
 	printStore(out, status.Store)
 	if status.Build.Go != "" { // an older gateway does not say
 		out.line("Build: %s; binary of %s", status.Build, localTime(status.Build.FileTime))
@@ -75,8 +75,8 @@ func printStatus(out *output, status *gateway.Status) {
 	}
 }
 
-func printStore(out *output, store gateway.StoreStatus) {
-	out.line("Store: %s", store.Location)
+func printStore(out *output, store health.StoreStatus) {
+	out.line("Store: %s", store.StoreName)
 	facts := []string{human.Count(store.Events, "event"), humanize.IBytes(uint64(store.SizeBytes))}
 	if store.ReserveBytes > 0 {
 		facts = append(facts, humanize.IBytes(uint64(store.FreeBytes))+" free on disk")
@@ -95,7 +95,7 @@ func printStore(out *output, store gateway.StoreStatus) {
 	}
 }
 
-func printEndpoint(out *output, endpoint *gateway.EndpointStatus) {
+func printEndpoint(out *output, endpoint *health.EndpointStatus) {
 	out.line("")
 	out.line("%s", strings.TrimSpace(fmt.Sprintf("Endpoint %s (%s) %s", endpoint.Name, endpoint.Form, strings.Join(endpoint.Places, " "))))
 	var counts []string

@@ -20,7 +20,7 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, asked time.Time) {
 	parcel, err := w.parcel(lease)
 	if errors.Is(err, dedup.ErrDamaged) {
 		attempt, _ := Answer{Err: err}.Attempt(start)
-		w.settle(lease, dedup.Result{Attempt: attempt}, nil, true)
+		w.settle(lease, dedup.Result{Attempt: attempt, Damaged: true})
 		return
 	}
 	if err != nil {
@@ -47,7 +47,8 @@ func (w *worker) attempt(d *Destination, lease dedup.Lease, asked time.Time) {
 	attempt, response := answer.Attempt(start)
 	attempt.Replay = lease.Delivery().Replay
 	result := w.classify(d, lease, answer, attempt)
-	w.settle(lease, result, response, false)
+	result.Response = response
+	w.settle(lease, result)
 }
 
 // giveBack ends a lease without counting an attempt. It waits first, since the delivery may be leased again at once.
@@ -62,7 +63,7 @@ func (w *worker) giveBack(lease dedup.Lease, why error) {
 
 // claim keeps a replay through the site from crossing the sender's own retry, which takes the same way.
 func (w *worker) claim(d *Destination, key dedup.Key) (release func(), err error) {
-	claim, latest, err := w.ledger.Claim(w.sending, key, d.Timeout+HoldMargin)
+	claim, latest, err := w.ledger.Claim(w.sending, key, d.Timeout+TicketMargin)
 	if err != nil {
 		return nil, err
 	}
@@ -116,25 +117,29 @@ func (w *worker) spent(d *Destination, delivery *dedup.Delivery, now time.Time) 
 	return pause.Running(delivery.Since, now)
 }
 
-func (w *worker) settle(lease dedup.Lease, result dedup.Result, response *dedup.Response, damaged bool) {
+func (w *worker) settle(lease dedup.Lease, result dedup.Result) {
 	w.monitor.Attempt(w.queue, lease.Event.Type, result.Attempt)
-	recorded := w.persist(func() error { return w.ledger.Settle(w.sending, lease, result, response, damaged) })
-	if recorded && !result.Attempt.Succeeded() && result.RetryAt == 0 {
+	var gaveUp bool
+	w.persist(func() (err error) {
+		gaveUp, err = w.ledger.Settle(w.sending, lease, result)
+		return err
+	})
+	if gaveUp {
 		w.gaveUp(lease.Event, result.Attempt.Summary())
 	}
 }
 
 // persist tries a write until it works or is pointless. To give up on the record
 // of a success is to deliver that event again.
-func (w *worker) persist(write func() error) bool {
+func (w *worker) persist(write func() error) {
 	for {
 		err := write()
 		if err == nil {
-			return true
+			return
 		}
 		w.logStoreError("cannot record an attempt, so its event may be delivered again", err)
 		if errors.Is(err, dedup.ErrTicketLost) || !sleep.For(w.sending, retryStore) {
-			return false
+			return
 		}
 	}
 }

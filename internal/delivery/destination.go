@@ -16,9 +16,9 @@ const (
 	DefaultRetryFor    = 72 * time.Hour
 )
 
-// HoldMargin is how long a claim or a lease outlasts its attempt's timeout,
+// TicketMargin is how long a claim or a lease outlasts its attempt's timeout,
 // which is the time there is to record the attempt.
-const HoldMargin = 10 * time.Second
+const TicketMargin = 10 * time.Second
 
 const (
 	firstBackoff = time.Second

@@ -91,7 +91,7 @@ func (w *worker) step(now time.Time) (wait time.Duration, wantsMore bool) {
 		Limit:        room,
 		FailingLimit: d.failingConcurrency() - int(w.failingInFlight.Load()),
 		Ordered:      d.Ordered,
-		TTL:          d.Timeout + HoldMargin,
+		TTL:          d.Timeout + TicketMargin,
 	})
 	w.leaseTook = time.Since(now)
 	if err != nil {

@@ -234,6 +234,17 @@ func TestAnOutageOutlastsRetryFor(t *testing.T) {
 	})
 }
 
+func TestADeliveryThatWasDiscardedInFlightIsNotToldAsFailed(t *testing.T) {
+	inQueueTest(t, func(q *queueTest) {
+		q.answerWith(slowly(5*time.Second, 500))
+		q.configure(Destination{RetryFor: time.Second})
+		q.add("e", 1)
+		q.OK(q.Discard(q.Context(), dedup.Query{}, time.Now(), func(string) {}))
+		q.Equal("sent", len(q.after(time.Minute)), 1)
+		q.Equal("notices", q.notices(monitor.DeliveryFailed), 0)
+	})
+}
+
 func TestRateSpacesAttempts(t *testing.T) {
 	inQueueTest(t, func(q *queueTest) {
 		q.add("e", 20)

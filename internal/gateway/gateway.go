@@ -173,10 +173,10 @@ func (g *Gateway) Ledger(ctx context.Context) (*dedup.Ledger, error) {
 	return s.ledger, nil
 }
 
-// Hold returns the ledger for a request that came in under c, and keeps the
+// Acquire returns the ledger for a request that came in under c, and keeps the
 // store open until done is called. A config that never took effect gets nothing:
 // its events would wait for destinations that do not exist.
-func (g *Gateway) Hold(ctx context.Context, c *Config) (ledger *dedup.Ledger, done func(), err error) {
+func (g *Gateway) Acquire(ctx context.Context, c *Config) (ledger *dedup.Ledger, done func(), err error) {
 	if !await(ctx, c.decided) || !c.adopted {
 		return nil, nil, errStopped
 	}
@@ -228,15 +228,3 @@ func (g *Gateway) Close() {
 
 // Tried returns a channel that is closed once the store has opened or failed to, however long that takes.
 func (g *Gateway) Tried() <-chan struct{} { return g.tried }
-
-// Obstacles returns whether this node takes a destination to be down, and until when it has asked to be sent nothing, if that is long.
-func (g *Gateway) Obstacles(queue dedup.Queue) (down bool, throttledUntil time.Time) {
-	s, _ := g.current()
-	if s == nil {
-		return false, time.Time{}
-	}
-	if until := s.scheduler.ThrottledUntil(queue); time.Until(until) > longThrottle {
-		throttledUntil = until
-	}
-	return !s.scheduler.DownSince(queue).IsZero(), throttledUntil
-}

@@ -66,7 +66,7 @@ func startGateway(t *testing.T, dir string, config *Config) *Gateway {
 
 // receive does what a request does that came in under a config.
 func receive(g *Gateway, config *Config, id string) error {
-	ledger, done, err := g.Hold(context.Background(), config)
+	ledger, done, err := g.Acquire(context.Background(), config)
 	if err != nil {
 		return err
 	}
@@ -178,7 +178,7 @@ func TestClosingWaitsForRequestsButNotForEver(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			config := configFor(t, new(app))
 			g := startGateway(t, t.TempDir(), config)
-			_, done, err := g.Hold(t.Context(), config)
+			_, done, err := g.Acquire(t.Context(), config)
 			must(t, err)
 			defer time.AfterFunc(requestTakes, done).Stop()
 			start := time.Now()

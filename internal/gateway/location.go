@@ -7,14 +7,12 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/pgstore"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/health"
 )
 
 // Location is where a store is. Locations are equal if they open the same way.
 type Location struct {
-	// Kind is "badger" or "postgres".
-	Kind string `json:"kind"`
-	// Name is the directory, or the database without its credentials.
-	Name string `json:"name"`
+	health.StoreName
 
 	dsn string
 }
@@ -22,16 +20,14 @@ type Location struct {
 // Badger returns the location of a directory.
 func Badger(dir string) (Location, error) {
 	dir, err := filepath.Abs(dir)
-	return Location{Kind: "badger", Name: dir}, err
+	return Location{StoreName: health.StoreName{Kind: "badger", Name: dir}}, err
 }
 
 // Postgres returns the location of a database.
 func Postgres(dsn string) (Location, error) {
 	name, err := pgstore.Describe(dsn)
-	return Location{Kind: "postgres", Name: name, dsn: dsn}, err
+	return Location{StoreName: health.StoreName{Kind: "postgres", Name: name}, dsn: dsn}, err
 }
-
-func (l Location) String() string { return l.Kind + " " + l.Name }
 
 // open uses options only for Badger.
 func (l Location) open(ctx context.Context, options badgerstore.Options) (dedup.Store, error) {

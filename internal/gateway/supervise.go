@@ -10,6 +10,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/badgerstore"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/health"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
@@ -21,7 +22,7 @@ func (g *Gateway) supervise(ctx context.Context) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	if !g.Config().Unwatched {
-		watching.Go(func() { g.watch(ctx) })
+		watching.Go(func() { health.Watch(ctx, g, g.Monitor) })
 	}
 	markTried := sync.OnceFunc(func() { close(g.tried) })
 	markHeard := sync.OnceFunc(func() { close(g.heard) })

@@ -18,7 +18,7 @@ import (
 // app's answer until the event and that answer are on disk.
 func (rc *Receiver) passThrough(ctx context.Context, x *Exchange, ledger *dedup.Ledger, stamp signature.Stamp, a *dedup.Arrival) error {
 	site := x.Endpoint.Destinations[0]
-	claim, stored, err := ledger.Claim(ctx, a.Key, site.Timeout+delivery.HoldMargin)
+	claim, stored, err := ledger.Claim(ctx, a.Key, site.Timeout+delivery.TicketMargin)
 	if errors.Is(err, dedup.ErrBusy) {
 		return x.answerBusy(ctx, ledger, a)
 	}

@@ -2,7 +2,7 @@ package inspector
 
 import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
-	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/health"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/operator"
@@ -17,7 +17,7 @@ const (
 )
 
 type overviewPage struct {
-	*gateway.Status
+	*health.Status
 	// Only is the endpoint that the page is about, if one. It then has no chart, which is of them all.
 	Only   string
 	Chart  *chart
@@ -28,12 +28,12 @@ type overviewPage struct {
 }
 
 type endpointCard struct {
-	*gateway.EndpointStatus
+	*health.EndpointStatus
 	Rows []destinationRow
 }
 
 type destinationRow struct {
-	*gateway.DestinationStatus
+	*health.DestinationStatus
 	Queue dedup.Queue
 }
 
@@ -45,7 +45,7 @@ func (r destinationRow) Link(page string, state dedup.State) string {
 	return page + "?" + search.Selection{Endpoint: r.Queue.Endpoint, Destination: r.Name, States: []dedup.State{state}}.Values().Encode()
 }
 
-func newEndpointCard(endpoint *gateway.EndpointStatus) endpointCard {
+func newEndpointCard(endpoint *health.EndpointStatus) endpointCard {
 	card := endpointCard{EndpointStatus: endpoint}
 	for _, d := range endpoint.Destinations {
 		card.Rows = append(card.Rows, destinationRow{d, dedup.Queue{Endpoint: endpoint.Name, Destination: d.Name}})

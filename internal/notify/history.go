@@ -17,8 +17,8 @@ const (
 	longestRetry = 5 * time.Minute
 )
 
-// Sighting is the problems that one node sees at one moment.
-type Sighting struct {
+// Observation is the problems that one node sees at one moment.
+type Observation struct {
 	Problems []problem.Problem
 	// Partial is true if the store is away, so that a problem may be there unseen.
 	Partial bool

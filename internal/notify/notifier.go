@@ -53,7 +53,7 @@ func NewNotifier(m *monitor.Monitor, ledger func() *dedup.Ledger) *Notifier {
 func (n *Notifier) Wait() { n.running.Wait() }
 
 // Observe tells each target what is due.
-func (n *Notifier) Observe(ctx context.Context, targets []*Target, sighting Sighting) {
+func (n *Notifier) Observe(ctx context.Context, targets []*Target, sighting Observation) {
 	for _, target := range targets {
 		if n.channels[target.ID] == nil {
 			n.channels[target.ID] = &channel{Notifier: n, watching: time.Now()}
@@ -68,7 +68,7 @@ func (n *Notifier) Observe(ctx context.Context, targets []*Target, sighting Sigh
 	}
 }
 
-func (c *channel) step(ctx context.Context, target *Target, sighting Sighting) {
+func (c *channel) step(ctx context.Context, target *Target, sighting Observation) {
 	p := pace{target.After}
 	now := time.Now()
 	if sighting.Partial {

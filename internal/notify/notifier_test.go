@@ -48,7 +48,7 @@ func listen(t *testing.T, play func(*listener)) {
 
 // during has so many problems hold for a time.
 func (l *listener) during(length time.Duration, problems int) {
-	sighting := Sighting{Partial: l.partial}
+	sighting := Observation{Partial: l.partial}
 	for i := range problems {
 		sighting.Problems = append(sighting.Problems, problem.Problem{Kind: problem.Silence, Endpoint: fmt.Sprint(i), Since: time.Now(), Summary: "<!channel> @here [a](b)"})
 	}

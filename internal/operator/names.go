@@ -7,6 +7,7 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/gateway"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/health"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/search"
 )
@@ -16,12 +17,12 @@ func notFound(format string, args ...any) error {
 }
 
 // Narrow leaves in a status only what concerns one endpoint. It needs no store.
-func Narrow(status *gateway.Status, endpoint string) error {
+func Narrow(status *health.Status, endpoint string) error {
 	var known []string
 	for _, e := range status.Endpoints {
 		known = append(known, e.Name)
 	}
-	if status.Narrow(endpoint) != nil {
+	if !status.Narrow(endpoint) {
 		return notFound("%s", human.Unknown("endpoint", endpoint, known))
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +30,8 @@ func Repeatable(name string) bool {
 // Blank reports whether a parameter's value says nothing, and so would select more than was meant.
 func Blank(value string) bool { return len(human.List(value)) == 0 }
 
+var fingerprint = regexp.MustCompile(`^[0-9a-f]{8}$`)
+
 // ParseSelection reads a selection from flags or a query. Times that name no zone are in now's.
 func ParseSelection(values url.Values, now time.Time) (s Selection, err error) {
 	for _, name := range Parameters {
@@ -47,6 +50,10 @@ func ParseSelection(values url.Values, now time.Time) (s Selection, err error) {
 	}
 	if s.Mode != event.Either && s.Mode != event.Live && s.Mode != event.Test {
 		return s, fmt.Errorf("mode %q is neither live nor test", s.Mode)
+	}
+	if s.SignedBy != "" && !fingerprint.MatchString(s.SignedBy) {
+		// The error does not quote it, since it is likely the secret itself.
+		return s, errors.New("signed_by takes one secret's fingerprint, which is 8 hex digits; caddy bonafide status lists them")
 	}
 	s.Status, err = dedup.ParseAnswers(one("status"))
 	return s, cmp.Or(

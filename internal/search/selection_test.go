@@ -21,6 +21,7 @@ func TestSelection(t *testing.T) {
 		"since=01/02/2027":                             "is not a time",
 		"since=1h&until=2h":                            "is after until",
 		"state=done":                                   `no state is named "done"; the states are`,
+		"signed_by=whsec_abc":                          "8 hex digits",
 		"state=faild":                                  `did you mean "failed"`,
 		"since=yesterday&until=Yesterday":              "since=2027-01-08T22:00:00Z&until=2027-01-09T22:00:00Z",
 		"since=2027-01-02+10:00&limit=1,000&mode=Live": "limit=1000&mode=live&since=2027-01-02T08:00:00Z",

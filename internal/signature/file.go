@@ -21,7 +21,7 @@ var (
 	ownerNote = regexp.MustCompile(`(?i)[#\s]endpoint\s*=\s*["']?([^\s#,;"']+)`)
 )
 
-// Line is one line of a secret file: `<secret> [until <RFC 3339>] [# comment]`.
+// Line is one line of a secret file: `<secret> [until <time>] [# comment]`.
 type Line struct {
 	Secret  string // empty on a blank or comment line
 	Until   time.Time
@@ -89,14 +89,14 @@ func (f Format) parseLine(text string) (Line, error) {
 	case len(fields) == 1:
 		line.Secret = fields[0]
 	case strings.EqualFold(fields[1], "until"):
-		until, err := time.Parse(time.RFC3339, Trim(strings.Join(fields[2:], " ")))
+		until, err := parseUntil(Trim(strings.Join(fields[2:], " ")))
 		if err != nil {
-			return Line{}, errors.New(`has a time after "until" that is not RFC 3339, such as 2027-01-31T12:00:00Z`)
+			return Line{}, err
 		}
 		line.Secret = Trim(fields[0])
 		line.Until = until
 	default:
-		return Line{}, errors.New(`is not "<secret>" or "<secret> until <RFC 3339 time>"; put one secret on each line`)
+		return Line{}, errors.New(`is not "<secret>" or "<secret> until <time>"; put one secret on each line`)
 	}
 	return line, nil
 }
@@ -147,4 +147,16 @@ func ReadFile(path string, format Format) ([]Secret, error) {
 		secrets = append(secrets, secret)
 	}
 	return secrets, errors.Join(problems...)
+}
+
+// parseUntil takes only a time that is the same whenever and wherever the file is read.
+// Its error quotes nothing, as the text may be a second secret.
+func parseUntil(text string) (time.Time, error) {
+	now := time.Now()
+	here, err := human.ParseTime(text, now.UTC())
+	elsewhere, _ := human.ParseTime(text, now.In(time.FixedZone("", 3600)))
+	if err != nil || here.Relative || !here.Start.Equal(elsewhere.Start) {
+		return time.Time{}, errors.New(`needs a date, a clock time and a zone after "until", such as 2027-01-31T12:00:00Z`)
+	}
+	return here.Start, nil
 }

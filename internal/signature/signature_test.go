@@ -164,7 +164,7 @@ func TestSecretFileAsPeopleSaveIt(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for _, content := range []string{
 		clean, "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"), utf16, strings.ReplaceAll(strings.TrimSpace(clean), "\n", " \t\n  "),
-		strings.ReplaceAll(clean, text("b"), `"`+text("b")+`"`),
+		strings.ReplaceAll(clean, text("b"), `"`+text("b")+`"`), strings.ReplaceAll(clean, "T12:00:00Z", " 12:00 UTC"),
 	} {
 		path := filepath.Join(t.TempDir(), "secrets")
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {

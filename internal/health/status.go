@@ -1,8 +1,9 @@
-package gateway
+// Package health says how a gateway stands: its status, the problems that follow
+// from that, and the gauges, logs and notifications that tell of them.
+package health
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
@@ -24,10 +25,10 @@ type Status struct {
 	byName map[string]*EndpointStatus
 }
 
-// Narrow leaves out what concerns only other endpoints.
-func (s *Status) Narrow(endpoint string) error {
+// Narrow leaves out what concerns only other endpoints. It reports whether there is one with this name.
+func (s *Status) Narrow(endpoint string) (found bool) {
 	if s.byName[endpoint] == nil {
-		return &NotFoundError{Message: fmt.Sprintf("no endpoint is named %q; caddy bonafide status lists them", endpoint)}
+		return false
 	}
 	s.Endpoints = []*EndpointStatus{s.byName[endpoint]}
 	s.Refusals = slices.DeleteFunc(s.Refusals, func(r monitor.Refusal) bool { return r.Endpoint != endpoint })
@@ -36,12 +37,22 @@ func (s *Status) Narrow(endpoint string) error {
 	for _, p := range s.Problems {
 		s.Warnings = append(s.Warnings, p.String())
 	}
-	return nil
+	return true
 }
+
+// StoreName says which store a gateway has.
+type StoreName struct {
+	// Kind is "badger" or "postgres".
+	Kind string `json:"kind"`
+	// Name is the directory, or the database without its credentials.
+	Name string `json:"name"`
+}
+
+func (n StoreName) String() string { return n.Kind + " " + n.Name }
 
 // StoreStatus is the store's part of [Status].
 type StoreStatus struct {
-	Location
+	StoreName
 	// Error is why new events cannot be stored, if they cannot.
 	Error string `json:"error,omitempty"`
 	// Unknown is true if the store cannot be read. The figures below are then left out of the JSON.
@@ -67,11 +78,11 @@ func (s StoreStatus) MarshalJSON() ([]byte, error) {
 		return json.Marshal(whole(s))
 	}
 	return json.Marshal(struct {
-		Location
+		StoreName
 		Error     string `json:"error"`
 		Unknown   bool   `json:"unknown"`
 		Encrypted bool   `json:"encrypted"`
-	}{s.Location, s.Error, true, s.Encrypted})
+	}{s.StoreName, s.Error, true, s.Encrypted})
 }
 
 // EndpointStatus is one endpoint of [Status].

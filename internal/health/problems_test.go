@@ -1,4 +1,4 @@
-package gateway
+package health
 
 import (
 	"encoding/json"
@@ -39,7 +39,7 @@ func (s *scene) status() *Status {
 	status := &Status{Store: s.store, byName: map[string]*EndpointStatus{}}
 	described := status.endpoint("default")
 	described.Destinations, described.Secrets = []*DestinationStatus{new(s.destination)}, []SecretStatus{{InForce: true}}
-	rules{config: &Config{Endpoints: []*ingress.Endpoint{s.endpoint}}, status: status, streaks: s.monitor.Streaks(), now: time.Now()}.apply()
+	rules{source: &Source{Endpoints: []*ingress.Endpoint{s.endpoint}}, status: status, streaks: s.monitor.Streaks(), now: time.Now()}.apply()
 	return status
 }
 

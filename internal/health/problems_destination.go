@@ -1,4 +1,4 @@
-package gateway
+package health
 
 import (
 	"fmt"
@@ -10,12 +10,13 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/problem"
 )
 
+// LongThrottle is the longest Retry-After that is an ordinary rate limit, and no problem.
+const LongThrottle = time.Minute
+
 const (
 	failedInARow = 10
 	failingFor   = 5 * time.Minute
 	oldBacklog   = 15 * time.Minute
-	// longThrottle keeps an ordinary rate limit from being a problem.
-	longThrottle = time.Minute
 	// The sender's second retry comes 5 min 5 s after a failure, and its last ones a day apart.
 	secondRetry, lastRetry = 6 * time.Minute, 25 * time.Hour
 )
@@ -50,7 +51,7 @@ func (r rules) destination(endpoint *EndpointStatus, d *DestinationStatus) {
 		r.add(p, fmt.Sprintf("%s has a backlog of %s, and the oldest has waited %s.", queue, waiting, human.Duration(r.now.Sub(d.OldestWaiting))),
 			"If the app answers well, raise the destination's concurrency or rate. Otherwise fix the app.")
 	}
-	if d.ThrottledUntil.Sub(r.now) > longThrottle {
+	if d.ThrottledUntil.Sub(r.now) > LongThrottle {
 		r.add(here(problem.Throttled, d.Pending), fmt.Sprintf("%s sent Retry-After, so it gets nothing until %s.", queue, moment(d.ThrottledUntil)),
 			"Set the destination's rate to what the app can take.")
 	}

@@ -1,4 +1,4 @@
-package gateway
+package health
 
 import (
 	"context"
@@ -13,24 +13,36 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/sleep"
 )
 
-// watcher looks at the status all the time, so that problems are told though nobody asks.
+// statusWait bounds a status that no person is waiting for.
+const statusWait = 5 * time.Second
+
+// Gateway is what is watched.
+type Gateway interface {
+	// Source returns nil before the first source.
+	Source(context.Context) *Source
+	// OpenLedger returns nil while the store is not open.
+	OpenLedger() *dedup.Ledger
+}
+
 type watcher struct {
-	gateway  *Gateway
+	gateway  Gateway
+	monitor  *monitor.Monitor
 	notifier *notify.Notifier
 	// seen are the problems of the last look, and explained the endpoints whose 503s had a known cause then.
 	seen      map[string]problem.Problem
 	explained map[string]bool
 }
 
-// watch looks every second, or less often if that would take over a fiftieth of the time.
-func (g *Gateway) watch(ctx context.Context) {
-	w := &watcher{gateway: g, seen: map[string]problem.Problem{}, explained: map[string]bool{}}
-	w.notifier = notify.NewNotifier(g.Monitor, func() *dedup.Ledger {
-		if s, _ := g.current(); s != nil {
-			return s.ledger
-		}
-		return nil
-	})
+// Watch tells of a configured gateway's problems though nobody asks, until ctx ends.
+// It looks every second, or less often if that would take over a fiftieth of the time.
+func Watch(ctx context.Context, gateway Gateway, m *monitor.Monitor) {
+	w := &watcher{
+		gateway:   gateway,
+		monitor:   m,
+		notifier:  notify.NewNotifier(m, gateway.OpenLedger),
+		seen:      map[string]problem.Problem{},
+		explained: map[string]bool{},
+	}
 	defer w.notifier.Wait()
 	for {
 		start := time.Now()
@@ -42,36 +54,37 @@ func (g *Gateway) watch(ctx context.Context) {
 }
 
 func (w *watcher) look(ctx context.Context) {
-	g := w.gateway
-	limited, cancel := context.WithTimeout(ctx, readyWait)
+	limited, cancel := context.WithTimeout(ctx, statusWait)
 	defer cancel()
-	config, status := g.Config(), g.Status(limited)
+	source := w.gateway.Source(limited)
+	status := source.Status(limited)
 	if ctx.Err() != nil {
 		return
 	}
-	streaks := g.Monitor.Streaks()
-	for _, endpoint := range config.Endpoints {
+	streaks := w.monitor.Streaks()
+	for _, endpoint := range source.Endpoints {
 		name := endpoint.Name
 		if !status.Store.Unknown && streaks.Of(monitor.Configured, name).Count == 0 {
-			g.Monitor.Extend(monitor.Configured, name, "", "")
+			w.monitor.Extend(monitor.Configured, name, "", "")
 		}
 		// Those 503s must not linger as a problem of their own once their cause has gone.
 		explained := status.explains503(status.endpoint(name))
 		if explained || w.explained[name] {
-			g.Monitor.End(monitor.Unstored, name)
+			w.monitor.End(monitor.Unstored, name)
 		}
 		w.explained[name] = explained
 	}
 	w.announce(status, streaks)
-	w.notifier.Observe(ctx, config.Notify, notify.Sighting{Problems: status.Problems, Partial: status.Store.Unknown})
-	if config.Heartbeat != nil && status.Store.Error == "" {
-		w.notifier.Beat(ctx, config.Heartbeat)
+	w.notifier.Observe(ctx, source.Notify, notify.Observation{Problems: status.Problems, Partial: status.Store.Unknown})
+	if source.Heartbeat != nil && status.Store.Error == "" {
+		w.notifier.Beat(ctx, source.Heartbeat)
 	}
 }
 
 // announce logs and emits the problems that are new or have cleared, and keeps when each began.
 func (w *watcher) announce(status *Status, streaks *monitor.Streaks) {
-	m, current := w.gateway.Monitor, map[string]bool{}
+	m := w.monitor
+	current := map[string]bool{}
 	for _, p := range status.Problems {
 		current[p.Key()] = true
 		if streaks.Of(monitor.Outstanding, p.Key()).Count == 0 {

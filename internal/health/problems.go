@@ -1,4 +1,4 @@
-package gateway
+package health
 
 import (
 	"cmp"
@@ -17,7 +17,7 @@ import (
 
 // rules turn a status and the streaks into problems. Every face of the gateway shows these and no others.
 type rules struct {
-	config  *Config
+	source  *Source
 	status  *Status
 	streaks *monitor.Streaks
 	now     time.Time
@@ -28,7 +28,7 @@ const failedHeartbeats = 3
 
 func (r rules) apply() {
 	r.store()
-	for _, endpoint := range r.config.Endpoints {
+	for _, endpoint := range r.source.Endpoints {
 		r.endpoint(endpoint, r.status.endpoint(endpoint.Name))
 	}
 	for _, endpoint := range r.status.Endpoints {
@@ -36,14 +36,14 @@ func (r rules) apply() {
 			r.destination(endpoint, d)
 		}
 	}
-	for _, target := range r.config.Notify {
+	for _, target := range r.source.Notify {
 		if streak := r.streaks.Of(monitor.Unsent, target.ID); streak.Count > 0 {
 			r.add(during(streak, problem.Problem{Kind: problem.NotifyFailing, Subject: target.ID}),
 				fmt.Sprintf("A message to %s cannot be sent: %s.", target.Name, streak.Causes.Commonest()),
 				"Check its URL, and test it with: caddy bonafide notify")
 		}
 	}
-	if heartbeat := r.config.Heartbeat; heartbeat != nil {
+	if heartbeat := r.source.Heartbeat; heartbeat != nil {
 		if streak := r.streaks.Of(monitor.Unsent, heartbeat.ID); streak.Count >= failedHeartbeats {
 			r.add(during(streak, problem.Problem{Kind: problem.HeartbeatFailing}),
 				fmt.Sprintf("The last %d heartbeats failed: %s.", streak.Count, streak.Causes.Commonest()), "Check the heartbeat's URL.")

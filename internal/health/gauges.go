@@ -1,4 +1,4 @@
-package gateway
+package health
 
 import (
 	"context"
@@ -29,15 +29,11 @@ var (
 	reserveGauge  = gauge("disk_reserve_bytes", "Free space below which webhooks get 503.")
 )
 
-// gauges reads the status at each scrape.
-type gauges struct{ gateway *Gateway }
+// Gauges is a [prometheus.Collector] that reads the status at each scrape.
+type Gauges struct{ Gateway Gateway }
 
-// Collectors returns the gateway's metrics. They may be in several registries at once.
-func (g *Gateway) Collectors() []prometheus.Collector {
-	return append(g.Monitor.Metrics.Collectors(), gauges{g})
-}
-
-func (gauges) Describe(out chan<- *prometheus.Desc) {
+// Describe implements [prometheus.Collector].
+func (Gauges) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		problemGauge, backlogGauge, oldestGauge, failedGauge, upGauge, pausedGauge, rotationGauge, storeUpGauge, damagedGauge, sizeGauge, freeGauge, reserveGauge,
 	} {
@@ -45,18 +41,19 @@ func (gauges) Describe(out chan<- *prometheus.Desc) {
 	}
 }
 
-func (g gauges) Collect(out chan<- prometheus.Metric) {
-	if g.gateway.Config() == nil {
+// Collect implements [prometheus.Collector].
+func (g Gauges) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), statusWait)
+	defer cancel()
+	source := g.Gateway.Source(ctx)
+	if source == nil {
 		return
 	}
+	status := source.Status(ctx)
 	set := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	flag := map[bool]float64{true: 1}
-	ctx, cancel := context.WithTimeout(context.Background(), readyWait)
-	defer cancel()
-	status := g.gateway.Status(ctx)
-
 	set(storeUpGauge, flag[status.Store.Error == ""])
 	problems := map[[3]string]float64{}
 	for _, p := range status.Problems {

@@ -1,4 +1,4 @@
-package gateway
+package health
 
 import (
 	"cmp"
@@ -9,25 +9,40 @@ import (
 
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup/backup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/delivery"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/ingress"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/monitor"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/notify"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/problem"
 )
 
 // sampleEvents of a queue say how it fails.
 const sampleEvents = 32
 
+// Source is the parts of a gateway that a status is read from, as they are at one moment.
+type Source struct {
+	Store     StoreName
+	Encrypted bool
+	Endpoints []*ingress.Endpoint
+	Notify    []*notify.Target
+	// Heartbeat may be nil.
+	Heartbeat *notify.Heartbeat
+	Monitor   *monitor.Monitor
+	// Ledger and Scheduler are nil while the store is not open, and StoreErr says why.
+	Ledger    *dedup.Ledger
+	Scheduler *delivery.Scheduler
+	StoreErr  error
+}
+
 // Status works even while the store does not.
-func (g *Gateway) Status(ctx context.Context) *Status {
-	await(ctx, g.heard)
-	config := g.Config()
+func (s *Source) Status(ctx context.Context) *Status {
 	now := time.Now()
 	status := &Status{
 		Build:     runningBuild,
-		Store:     StoreStatus{Location: g.Location, Encrypted: config.Keys.CurrentID() != "", Keys: map[string]int{}, Unknown: true},
+		Store:     StoreStatus{StoreName: s.Store, Encrypted: s.Encrypted, Keys: map[string]int{}, Unknown: true},
 		Endpoints: []*EndpointStatus{}, Problems: []problem.Problem{}, Warnings: []string{}, byName: map[string]*EndpointStatus{},
 	}
-	for _, endpoint := range config.Endpoints {
+	for _, endpoint := range s.Endpoints {
 		described := status.endpoint(endpoint.Name)
 		described.Places = endpoint.Places
 		described.Form = "inbox"
@@ -38,14 +53,14 @@ func (g *Gateway) Status(ctx context.Context) *Status {
 			described.Destinations = append(described.Destinations, &DestinationStatus{Name: d.Queue.Destination, Address: d.Address, Unknown: true})
 		}
 	}
-	if err := g.describeStore(ctx, status, now); err != nil {
+	if err := s.describeStore(ctx, status, now); err != nil {
 		status.Store.Error = err.Error()
 	}
-	for _, endpoint := range config.Endpoints {
-		g.describeSecrets(status, endpoint, now)
+	for _, endpoint := range s.Endpoints {
+		s.describeSecrets(status, endpoint, now)
 	}
-	status.Refusals = g.Monitor.Refusals()
-	rules{config: config, status: status, streaks: g.Monitor.Streaks(), now: now}.apply()
+	status.Refusals = s.Monitor.Refusals()
+	rules{source: s, status: status, streaks: s.Monitor.Streaks(), now: now}.apply()
 	return status
 }
 
@@ -69,18 +84,17 @@ func (e *EndpointStatus) destination(name string) *DestinationStatus {
 	return removed
 }
 
-func (g *Gateway) describeStore(ctx context.Context, status *Status, now time.Time) error {
-	s, err := g.current()
-	if s == nil {
-		return err
+func (s *Source) describeStore(ctx context.Context, status *Status, now time.Time) error {
+	if s.Ledger == nil {
+		return s.StoreErr
 	}
-	totals, err := s.ledger.Totals(ctx)
+	totals, err := s.Ledger.Totals(ctx)
 	if err != nil {
 		return err
 	}
 	status.Store.unreadable = status.count(totals)
-	_ = g.Monitor.Load(ctx, s.ledger) // other nodes' statistics; this node's serve without them
-	lastHour := g.Monitor.Traffic().Sum(now.Add(-time.Hour), now.Add(time.Minute))
+	_ = s.Monitor.Load(ctx, s.Ledger) // other nodes' statistics; this node's serve without them
+	lastHour := s.Monitor.Traffic().Sum(now.Add(-time.Hour), now.Add(time.Minute))
 	for _, endpoint := range status.Endpoints {
 		endpoint.Destinations = slices.DeleteFunc(endpoint.Destinations, func(d *DestinationStatus) bool { return d.Removed && d.Pending+d.Failed == 0 })
 		for _, d := range endpoint.Destinations {
@@ -93,13 +107,13 @@ func (g *Gateway) describeStore(ctx context.Context, status *Status, now time.Ti
 			}
 		}
 	}
-	health := s.ledger.Health(ctx)
+	health := s.Ledger.Health(ctx)
 	status.Store.SizeBytes = health.Size
 	status.Store.FreeBytes = health.Free
 	status.Store.ReserveBytes = health.Reserve
 	status.Store.findings = health.Damage
 	status.Store.Damaged = len(health.Damage)+status.Store.unreadable > 0
-	status.Store.restoring, err = backup.Restoring(ctx, s.ledger)
+	status.Store.restoring, err = backup.Restoring(ctx, s.Ledger)
 	status.Store.Unknown = false
 	return cmp.Or(health.Refusing, err)
 }
@@ -133,21 +147,21 @@ func (s *Status) count(totals dedup.Totals) (damaged int) {
 	return damaged
 }
 
-func (s *session) describeQueue(ctx context.Context, queue dedup.Queue, d *DestinationStatus) error {
-	pause, err := s.ledger.Pause(ctx, queue)
+func (s *Source) describeQueue(ctx context.Context, queue dedup.Queue, d *DestinationStatus) error {
+	pause, err := s.Ledger.Pause(ctx, queue)
 	if err != nil {
 		return err
 	}
 	d.Paused = pause.Paused()
-	d.ThrottledUntil = s.scheduler.ThrottledUntil(queue)
+	d.ThrottledUntil = s.Scheduler.ThrottledUntil(queue)
 	query := queue.Waiting()
 	query.Limit = sampleEvents
 	if d.Pending > 0 {
-		oldest, err := s.ledger.List(ctx, query)
+		oldest, err := s.Ledger.List(ctx, query)
 		if err != nil {
 			return err
 		}
-		d.DownSince = s.scheduler.DownSince(queue)
+		d.DownSince = s.Scheduler.DownSince(queue)
 		d.retrying = failuresOf(oldest, queue.Destination)
 		for _, e := range oldest {
 			since := e.Delivery(queue.Destination).Since.Time()
@@ -159,7 +173,7 @@ func (s *session) describeQueue(ctx context.Context, queue dedup.Queue, d *Desti
 	if d.Failed > 0 {
 		query.States = []dedup.State{dedup.Failed}
 		query.NewestFirst = true
-		newest, err := s.ledger.List(ctx, query)
+		newest, err := s.Ledger.List(ctx, query)
 		if err != nil {
 			return err
 		}
@@ -169,10 +183,10 @@ func (s *session) describeQueue(ctx context.Context, queue dedup.Queue, d *Desti
 	return nil
 }
 
-func (g *Gateway) describeSecrets(status *Status, endpoint *ingress.Endpoint, now time.Time) {
+func (s *Source) describeSecrets(status *Status, endpoint *ingress.Endpoint, now time.Time) {
 	endpoint.Secrets.Refresh()
 	secrets, fileProblem := endpoint.Secrets.All()
-	report := g.Monitor.Secrets(endpoint.Name, endpoint.Secrets.InForce(now))
+	report := s.Monitor.Secrets(endpoint.Name, endpoint.Secrets.InForce(now))
 	described := status.endpoint(endpoint.Name)
 	for _, secret := range secrets {
 		use := report.Use(secret.Fingerprint)
