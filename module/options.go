@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -122,10 +123,12 @@ type Destination struct {
 	Ordered bool `json:"ordered,omitempty"`
 }
 
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`)
+var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]*$`)
+
+const maxNameLetters = 64
 
 func checkName(name string) error {
-	if !validName.MatchString(name) || strings.HasPrefix(name, signature.SecretPrefix) {
+	if !validName.MatchString(name) || utf8.RuneCountInString(name) > maxNameLetters || strings.HasPrefix(name, signature.SecretPrefix) {
 		return errors.New(`a name is 1 to 64 letters, digits, "_", "." or "-"`)
 	}
 	return nil

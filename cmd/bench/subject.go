@@ -110,8 +110,11 @@ func (b *bench) start(s setup, l load) (_ *subject, err error) {
 }
 
 func (s *subject) startRival() error {
-	source := rig.Path("cmd", "bench", "rival")
-	if err := errors.Join(rig.Need("redis-server"), rig.InstallPackages(source)); err != nil {
+	if err := rig.Need("redis-server"); err != nil {
+		return err
+	}
+	source, err := rig.NodeProject(rig.Path("cmd", "bench", "rival"))
+	if err != nil {
 		return err
 	}
 	redisAddress := rig.FreeAddress()

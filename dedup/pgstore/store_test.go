@@ -19,7 +19,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	server, serverErr = rig.StartPostgres()
+	server, serverErr = rig.StartPostgres("fsync=off")
 	if serverErr == nil {
 		// No test here crashes the server.
 		serverErr = configure("fsync = off", "full_page_writes = off", "autovacuum = off")

@@ -3,6 +3,7 @@
 package account
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -15,7 +16,7 @@ import (
 
 func TestRootsNewSecretFileGoesToTheGatewaysUser(t *testing.T) {
 	if os.Geteuid() != 0 {
-		t.Skip("only root can give a file away")
+		rig.Require(t, fmt.Errorf("the right to give a file away is %w", rig.ErrMissing))
 	}
 	const gatewayUser = 700
 	folder := t.TempDir()

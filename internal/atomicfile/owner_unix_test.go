@@ -16,7 +16,7 @@ import (
 
 func TestWhoCanReadRootsFile(t *testing.T) {
 	if os.Geteuid() != rootID {
-		t.Skip("only root can give a file away")
+		rig.Require(t, fmt.Errorf("the right to give a file away is %w", rig.ErrMissing))
 	}
 	daemon, err := user.LookupGroup("daemon")
 	rig.Require(t, err)

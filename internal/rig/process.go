@@ -48,19 +48,6 @@ func Run(dir string, command ...string) (string, error) {
 	return string(output), err
 }
 
-// InstallPackages installs the npm packages of a folder of this checkout, unless they are there.
-func InstallPackages(dir string) error {
-	if err := Need("node", "npm"); err != nil {
-		return err
-	}
-	installed, err := os.Stat(filepath.Join(dir, "node_modules", ".package-lock.json"))
-	if wanted, _ := os.Stat(filepath.Join(dir, "package-lock.json")); err == nil && wanted != nil && !wanted.ModTime().After(installed.ModTime()) {
-		return nil
-	}
-	_, err = Run(dir, "npm", "ci", "--no-audit", "--no-fund", "--ignore-scripts")
-	return err
-}
-
 // Timeout is how long to wait for what must happen, however slow the machine is.
 const Timeout = 2 * time.Minute
 
