@@ -30,7 +30,7 @@ func (n *node) tryFrom(ip string, w webhook) string {
 	defer conn.Close()
 	_, err = io.WriteString(conn, w.text(n.Address))
 	must(n.t, err)
-	r, err := readReply(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // readReply closes it
+	r, err := readReply(http.ReadResponse(bufio.NewReader(conn), nil))
 	must(n.t, err)
 	return r.String()
 }

@@ -8,7 +8,7 @@ import (
 // idleEndpoints measures one busy endpoint among many that get nothing. Caddy's
 // own routes cost something too, so a bare proxy among as many is beside it.
 func (b *bench) idleEndpoints() error {
-	if !strings.Contains("idle endpoints", b.only) {
+	if !b.wants("idle endpoints") {
 		return nil
 	}
 	const (

@@ -180,7 +180,7 @@ func (l load) run(address string, limit time.Duration, most int, wantRefusals bo
 			mu.Lock()
 			defer mu.Unlock()
 			all.latencies = append(all.latencies, own.latencies...)
-			all.unexpected = all.unexpected + own.unexpected
+			all.unexpected += own.unexpected
 			if ownErr != nil {
 				err = ownErr
 			}

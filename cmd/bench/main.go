@@ -66,6 +66,9 @@ func (b *bench) run(suite string) (err error) {
 	return nil
 }
 
+// wants reports whether -only leaves a row in.
+func (b *bench) wants(name string) bool { return strings.Contains(name, b.only) }
+
 func (b *bench) database() (_ string, err error) {
 	if b.postgres == nil {
 		b.postgres, err = rig.StartPostgres()
@@ -142,8 +145,8 @@ func (b *bench) compareWithFirst(l load, setups []setup) ([]*result, error) {
 				all.rates = append(all.rates, r.perSecond)
 				all.ratios = append(all.ratios, r.perSecond/baseline)
 				all.latencies = append(all.latencies, r.latencies...)
-				all.unexpected = all.unexpected + r.unexpected
-				all.cpu = all.cpu + r.cpu
+				all.unexpected += r.unexpected
+				all.cpu += r.cpu
 				all.peak = max(all.peak, r.memory)
 			}
 		}
@@ -154,7 +157,7 @@ func (b *bench) compareWithFirst(l load, setups []setup) ([]*result, error) {
 func (b *bench) main() error {
 	var setups []setup
 	for _, s := range []setup{passThrough, acknowledge, endToEnd, passThrough.with(onPostgres), endToEnd.with(onPostgres), rival} {
-		if strings.Contains(s.name+"$", b.only) {
+		if b.wants(s.name + "$") {
 			setups = append(setups, s)
 		}
 	}

@@ -24,7 +24,7 @@ func (b *bench) cluster() error {
 		name    string
 		measure func(dsn string) error
 	}{{"nodes", b.nodesAddUp}, {"rows", b.manyRows}, {"churn", b.churn}} {
-		if !strings.Contains(part.name, b.only) {
+		if !b.wants(part.name) {
 			continue
 		}
 		dsn, err := b.database()

@@ -43,7 +43,7 @@ func (s setup) with(change func(*setup)) setup {
 }
 
 func onPostgres(s *setup) {
-	s.name = s.name + ", PostgreSQL"
+	s.name += ", PostgreSQL"
 	s.global = "store postgres DSN"
 }
 

@@ -48,7 +48,7 @@ var variations = []variation{
 func (b *bench) wide() error {
 	heading("Change from 2 KiB and 64 connections", "Bare proxy, events/s", "Pass-through", "Inbox, end to end", "Inbox p50", "Peak memory")
 	for _, v := range variations {
-		if !strings.Contains(v.name, b.only) {
+		if !b.wants(v.name) {
 			continue
 		}
 		l, setups := standardLoad, []setup{endToEnd, passThrough}

@@ -189,7 +189,7 @@ func TestClosingWaitsForRequestsButNotForEver(t *testing.T) {
 			if err := receive(g, config, "a"); !errors.Is(err, errStopped) {
 				t.Errorf("a request during the stop got %v", err)
 			}
-			<-closed
+			must(t, <-closed)
 			if took := time.Since(start).Round(time.Second); took != min(requestTakes, stopWait) {
 				t.Errorf("with a request of %s, the stop took %s", requestTakes, took)
 			}

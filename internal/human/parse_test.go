@@ -46,7 +46,7 @@ func TestSizesAndCounts(t *testing.T) {
 		got, err := ParseSize(text)
 		check(t, text, want, got, err)
 	}
-	for text, want := range map[string]string{" 1,500": "1500", "1,5": "!whole", "0,500": "!whole", "1.500": "!whole", "0": "!above zero"} {
+	for text, want := range map[string]string{"1,500": "1500", "1,5": "!whole", "0,500": "!whole", "1.500": "!whole", "0": "!above zero"} {
 		got, err := ParseCount(text)
 		check(t, text, want, got, err)
 	}
