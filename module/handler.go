@@ -29,7 +29,9 @@ type Handler struct {
 	app    *App
 	server *caddyhttp.Server
 	// guard is nil if there is no path.
-	guard    *ingress.Guard
+	guard *ingress.Guard
+	// row is nil unless this is the first of several.
+	row      *row
 	endpoint *endpoint
 	ledger   func(context.Context) (*dedup.Ledger, func(), error)
 }
@@ -86,6 +88,14 @@ func (h *Handler) covers(path string) bool { return h.guard == nil || h.guard.Co
 
 // ServeHTTP implements [caddyhttp.MiddlewareHandler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	if h.row != nil {
+		owner := cmp.Or(h.row.find(r.URL.Path), h)
+		return owner.serve(w, r, next)
+	}
+	return h.serve(w, r, next)
+}
+
+func (h *Handler) serve(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	if !h.covers(r.URL.Path) || voucherOf(r) == h.endpoint {
 		return next.ServeHTTP(w, r)
 	}

@@ -80,6 +80,7 @@ func (l *layout) readRoutes(routes caddyhttp.RouteList, at place) {
 			l.fallbacks = append(l.fallbacks, fallback{at, route.MatcherSets, uri})
 		}
 		l.readNamedPaths(route.MatcherSets, at)
+		linkRows(route.Handlers)
 		for _, handler := range route.Handlers {
 			inside = l.readHandler(handler, inside)
 		}
