@@ -94,7 +94,7 @@ func TestActivityOfExportsAndManyReplays(t *testing.T) {
 	t.Parallel()
 	n := start(t, "", hook(startApp(t, "sender").deliver("app")))
 	n.cli("export --redact --keep data.dana --type dana@example.com")
-	lacks(t, "the refusal of a secret as a fingerprint", n.fails("export --signed-by whsec_pasted"), "whsec_pasted")
+	contains(t, "a secret given as a fingerprint", n.fails("export --signed-by whsec_pasted"), "8 hex digits")
 	contains(t, "the activity", n.cli("activity"), "redacted except for 1 path")
 	lacks(t, "the activity and the log", n.cli("activity --json")+n.log(), "dana", "whsec_pasted")
 
