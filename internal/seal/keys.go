@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/signature"
 )
@@ -27,7 +29,11 @@ var ErrKeyMissing = errors.New("missing or wrong encryption key")
 
 // Keys are the operator's encryption keys. The first wraps new vaults, and all
 // open old ones. With none, which is the zero value, vaults are stored bare.
-type Keys struct{ masters []masterKey }
+type Keys struct {
+	masters []masterKey
+	// given counts the operator's texts, one of which may give two masters.
+	given int
+}
 
 type masterKey struct {
 	id    string
@@ -37,9 +43,9 @@ type masterKey struct {
 
 // NewKeys derives keys from the operator's texts, newest first.
 func NewKeys(texts ...string) (Keys, error) {
-	var keys Keys
-	for i, text := range texts {
-		text = signature.Trim(text)
+	keys := Keys{given: len(texts)}
+	for i, pasted := range texts {
+		text := signature.Trim(pasted)
 		// An older key only opens what it once sealed, so a store can move off a bad one.
 		if i == 0 && (signature.IsPath(text) || signature.IsReference(text)) {
 			return Keys{}, errors.New("encryption key 1 is a file's path or a variable's name, which anyone could guess; " +
@@ -49,15 +55,31 @@ func NewKeys(texts ...string) (Keys, error) {
 			return Keys{}, fmt.Errorf("encryption key %d has %d characters, and needs at least %d; make one with: openssl rand -base64 32",
 				i+1, len(text), minKeyChars)
 		}
-		derived, err := hkdf.Key(sha256.New, []byte(text), nil, "bonafide store 1", 2*keyBytes+4)
-		if err != nil {
-			return Keys{}, err
+		for _, spelling := range slices.Compact([]string{text, trimKeepingMarks(pasted)}) {
+			master, err := derive(spelling)
+			if err != nil {
+				return Keys{}, err
+			}
+			keys.masters = append(keys.masters, master)
 		}
-		keys.masters = append(keys.masters, masterKey{
-			wrap: derived[:keyBytes], index: derived[keyBytes : 2*keyBytes], id: hex.EncodeToString(derived[2*keyBytes:]),
-		})
 	}
 	return keys, nil
+}
+
+// trimKeepingMarks leaves the invisible marks around a pasted key, such as a zero-width
+// space. Earlier builds took them for part of it, and what those sealed must still open.
+func trimKeepingMarks(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool {
+		return unicode.IsSpace(r) || strings.ContainsRune("\ufeff\"'`“”‘’", r)
+	})
+}
+
+func derive(text string) (masterKey, error) {
+	derived, err := hkdf.Key(sha256.New, []byte(text), nil, "bonafide store 1", 2*keyBytes+4)
+	if err != nil {
+		return masterKey{}, err
+	}
+	return masterKey{wrap: derived[:keyBytes], index: derived[keyBytes : 2*keyBytes], id: hex.EncodeToString(derived[2*keyBytes:])}, nil
 }
 
 // CurrentID names the key that wraps new vaults; empty means none.
@@ -84,7 +106,7 @@ func (k Keys) find(id string) (masterKey, error) {
 		return k.masters[i], nil
 	}
 	return masterKey{}, fmt.Errorf("%w: stored events are encrypted under key %s, which is not among the %d given; add it to encryption_key (or --key-file)",
-		ErrKeyMissing, id, len(k.masters))
+		ErrKeyMissing, id, k.given)
 }
 
 func (m masterKey) hash(externalID string) []byte {
