@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -30,8 +31,8 @@ type Handler struct {
 	server *caddyhttp.Server
 	// guard is nil if there is no path.
 	guard *ingress.Guard
-	// row is nil unless this is the first of several.
-	row      *row
+	// row is nil unless this is the first of several. The route check may set it while requests arrive.
+	row      atomic.Pointer[row]
 	endpoint *endpoint
 	ledger   func(context.Context) (*dedup.Ledger, func(), error)
 }
@@ -88,8 +89,8 @@ func (h *Handler) covers(path string) bool { return h.guard == nil || h.guard.Co
 
 // ServeHTTP implements [caddyhttp.MiddlewareHandler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	if h.row != nil {
-		owner := cmp.Or(h.row.find(r.URL.Path), h)
+	if row := h.row.Load(); row != nil {
+		owner := cmp.Or(row.find(r.URL.Path), h)
 		return owner.serve(w, r, next)
 	}
 	return h.serve(w, r, next)

@@ -16,21 +16,24 @@ type row struct {
 
 // linkRows gives the first handler of each row its row.
 func linkRows(handlers []caddyhttp.MiddlewareHandler) {
-	var current *row
+	current := new(row)
 	for _, handler := range handlers {
 		h, ours := handler.(*Handler)
 		if !ours || h.guard == nil {
-			current = nil
-			continue
-		}
-		if current == nil {
+			current.link()
 			current = new(row)
+			continue
 		}
 		current.byPath.Add(*h.guard, len(current.handlers))
 		current.handlers = append(current.handlers, h)
-		if len(current.handlers) == 2 {
-			current.handlers[0].row = current
-		}
+	}
+	current.link()
+}
+
+// link hands a row to its first handler, after which it must not change.
+func (r *row) link() {
+	if len(r.handlers) > 1 {
+		r.handlers[0].row.Store(r)
 	}
 }
 
