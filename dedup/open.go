@@ -30,7 +30,7 @@ func (l *Ledger) ExternalID(e *Event) (string, error) {
 	return contents.ExternalID, nil
 }
 
-// Indexes returns what [Query.Indexes] must hold to find an external id.
+// Indexes returns what [Query.Indexes] must have to find an external id.
 func (l *Ledger) Indexes(externalID string) [][]byte { return l.Keys().Indexes(externalID) }
 
 func (l *Ledger) sealResponse(e *Event, response *Response) []byte {

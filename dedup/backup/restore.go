@@ -10,7 +10,7 @@ import (
 	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
 )
 
-// restoringSetting holds a backup's checksum from the first write of its restore to the last.
+// restoringSetting has a backup's checksum from the first write of its restore to the last.
 const restoringSetting = "restoring"
 
 // ErrNotEmpty refuses a restore into a store that has events.

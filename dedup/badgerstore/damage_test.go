@@ -180,7 +180,7 @@ func TestTablesThatBadgerLosesAreMadeAgain(t *testing.T) {
 		}
 		f.Equal("rebuilt and reported", rig.Until(time.Minute, rebuilt), true)
 		f.Equal("events that differ", differences(summaries(f), want), "[]")
-		f.Equal("the lease still holds", f.Take(1, false)[0].Event.ID != inFlight[0].Event.ID, true)
+		f.Equal("the lease is still good", f.Take(1, false)[0].Event.ID != inFlight[0].Event.ID, true)
 		f.Answer(inFlight[0], 204, 0)
 		f.Equal("its event", f.Get(inFlight[0].Event.ID).State(), dedup.Delivered)
 	}

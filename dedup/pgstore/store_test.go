@@ -19,27 +19,11 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	server, serverErr = rig.StartPostgres("fsync=off")
-	if serverErr == nil {
-		// No test here crashes the server.
-		serverErr = configure("fsync = off", "full_page_writes = off", "autovacuum = off")
-	}
+	// No test here crashes the server.
+	server, serverErr = rig.StartPostgres("fsync=off", "full_page_writes=off", "autovacuum=off")
 	status := m.Run()
 	server.Remove()
 	os.Exit(status)
-}
-
-func configure(settings ...string) error {
-	dsn, err := server.NewDatabase()
-	if err != nil {
-		return err
-	}
-	for _, setting := range settings {
-		if err := rig.Exec(dsn, "ALTER SYSTEM SET "+setting); err != nil {
-			return err
-		}
-	}
-	return rig.Exec(dsn, "SELECT pg_reload_conf()")
 }
 
 func newDatabase(t *testing.T) string {

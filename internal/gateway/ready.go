@@ -24,7 +24,8 @@ func (g *Gateway) Ready() error {
 	g.readiness.mu.Lock()
 	defer g.readiness.mu.Unlock()
 	g.mu.RLock()
-	s, err, frozen := g.session, g.storeErr, g.frozen > 0
+	s, err := g.session, g.storeErr
+	frozen := g.frozen > 0
 	g.mu.RUnlock()
 	switch {
 	case frozen:

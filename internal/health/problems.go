@@ -51,7 +51,7 @@ func (r rules) apply() {
 	}
 }
 
-// add fills in what a rule does not know: a problem dates from its first sighting, and holds now.
+// add fills in what a rule does not know: a problem dates from when it was first seen, and lasts until now.
 func (r rules) add(p problem.Problem, summary, remedy string) {
 	p.Summary = summary
 	p.Remedy = remedy

@@ -75,7 +75,7 @@ func (d *DestinationStatus) owed() int {
 	return d.Pending
 }
 
-// failing holds only while something is owed: with nothing to try, a fixed app could never clear it.
+// failing applies only while something is owed: with nothing to try, a fixed app could never clear it.
 func (r rules) failing(queue dedup.Queue, d *DestinationStatus, attempts monitor.Streak) bool {
 	stuck := d.retrying
 	if d.Name == dedup.Site && stuck.Count == 0 && r.now.Sub(d.failed.LastAt.Time()) < lastRetry {

@@ -18,7 +18,7 @@ const statusWait = 5 * time.Second
 
 // Gateway is what is watched.
 type Gateway interface {
-	// Source returns nil before the first source.
+	// Source returns nil before the first config.
 	Source(context.Context) *Source
 	// OpenLedger returns nil while the store is not open.
 	OpenLedger() *dedup.Ledger

@@ -53,7 +53,7 @@ func NewNotifier(m *monitor.Monitor, ledger func() *dedup.Ledger) *Notifier {
 func (n *Notifier) Wait() { n.running.Wait() }
 
 // Observe tells each target what is due.
-func (n *Notifier) Observe(ctx context.Context, targets []*Target, sighting Observation) {
+func (n *Notifier) Observe(ctx context.Context, targets []*Target, observation Observation) {
 	for _, target := range targets {
 		if n.channels[target.ID] == nil {
 			n.channels[target.ID] = &channel{Notifier: n, watching: time.Now()}
@@ -62,16 +62,16 @@ func (n *Notifier) Observe(ctx context.Context, targets []*Target, sighting Obse
 		if c.busy.CompareAndSwap(false, true) {
 			n.running.Go(func() {
 				defer c.busy.Store(false)
-				c.step(ctx, target, sighting)
+				c.step(ctx, target, observation)
 			})
 		}
 	}
 }
 
-func (c *channel) step(ctx context.Context, target *Target, sighting Observation) {
+func (c *channel) step(ctx context.Context, target *Target, observation Observation) {
 	p := pace{target.After}
 	now := time.Now()
-	if sighting.Partial {
+	if observation.Partial {
 		c.watching = now
 	}
 	if now.Sub(c.recordedAt) < p.recordEvery() {
@@ -79,13 +79,13 @@ func (c *channel) step(ctx context.Context, target *Target, sighting Observation
 	}
 	c.recordedAt = now
 	// It is no news to a target that it could not be reached.
-	problems := slices.DeleteFunc(slices.Clone(sighting.Problems), func(p problem.Problem) bool { return p.Passing || p.Subject == target.ID })
+	problems := slices.DeleteFunc(slices.Clone(observation.Problems), func(p problem.Problem) bool { return p.Passing || p.Subject == target.ID })
 	if len(problems) == 0 && !c.unsaved && !c.anyActive(ctx, target) {
 		return
 	}
 
 	var due map[string]Item
-	c.update(ctx, target, sighting.Partial, func(h *history) {
+	c.update(ctx, target, observation.Partial, func(h *history) {
 		h.observe(problems, p, now)
 		due = h.due(p, now, c.watching)
 		if len(due) > 0 {
@@ -99,7 +99,7 @@ func (c *channel) step(ctx context.Context, target *Target, sighting Observation
 	if ctx.Err() == nil {
 		Report(c.monitor, target.ID, target.Name, err)
 	}
-	c.update(context.WithoutCancel(ctx), target, sighting.Partial, func(h *history) { h.sent(due, err == nil, p, time.Now()) })
+	c.update(context.WithoutCancel(ctx), target, observation.Partial, func(h *history) { h.sent(due, err == nil, p, time.Now()) })
 }
 
 func settingOf(target *Target) string { return "notify/" + target.ID }

@@ -46,14 +46,14 @@ func listen(t *testing.T, play func(*listener)) {
 	})
 }
 
-// during has so many problems hold for a time.
+// during has so many problems last for a time.
 func (l *listener) during(length time.Duration, problems int) {
-	sighting := Observation{Partial: l.partial}
+	observation := Observation{Partial: l.partial}
 	for i := range problems {
-		sighting.Problems = append(sighting.Problems, problem.Problem{Kind: problem.Silence, Endpoint: fmt.Sprint(i), Since: time.Now(), Summary: "<!channel> @here [a](b)"})
+		observation.Problems = append(observation.Problems, problem.Problem{Kind: problem.Silence, Endpoint: fmt.Sprint(i), Since: time.Now(), Summary: "<!channel> @here [a](b)"})
 	}
 	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(5 * time.Second) {
-		l.Observe(l.Context(), []*Target{l.target}, sighting)
+		l.Observe(l.Context(), []*Target{l.target}, observation)
 		l.Wait()
 	}
 }

@@ -116,7 +116,7 @@ func TestTimeNamesItsCause(t *testing.T) {
 func TestVerifiesExactlyWhatWasSigned(t *testing.T) {
 	names := rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"a", "b", "c", "d"}), 1, 3, rapid.ID)
 	rapid.Check(t, func(t *rapid.T) {
-		signers, held, body := names.Draw(t, "signers"), names.Draw(t, "held"), rapid.SliceOf(rapid.Byte()).Draw(t, "body")
+		signers, inForce, body := names.Draw(t, "signers"), names.Draw(t, "in force"), rapid.SliceOf(rapid.Byte()).Draw(t, "body")
 		stamp := Stamp{ID: "evt_1", Unix: 1_800_000_000}
 		var (
 			signatures, want []string
@@ -125,7 +125,7 @@ func TestVerifiesExactlyWhatWasSigned(t *testing.T) {
 		for _, name := range signers {
 			signatures = append(signatures, sign(name, stamp.ID, "1800000000", body))
 		}
-		for _, name := range held {
+		for _, name := range inForce {
 			secrets = append(secrets, secret(name))
 			if slices.Contains(signers, name) {
 				want = append(want, secret(name).Fingerprint)
