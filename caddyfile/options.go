@@ -58,15 +58,7 @@ func parseBlock(d *caddyfile.Dispenser, check func() error, known options) error
 		option, found := known[name]
 		switch {
 		case !found:
-			shown := "on this line"
-			if optionLike.MatchString(name) {
-				shown = strconv.Quote(name)
-			}
-			names := slices.Sorted(maps.Keys(known))
-			if meant, near := human.Nearest(name, names); near {
-				return d.Errf("unknown option %s; did you mean %s?", shown, meant)
-			}
-			return d.Errf("unknown option %s; the options here are %s", shown, strings.Join(names, ", "))
+			return d.WrapErr(known.refuse(name))
 		case seen[name] && !option.repeatable:
 			return d.Errf("%s is repeated; give it once", name)
 		case option.block != nil:
@@ -86,6 +78,34 @@ func parseBlock(d *caddyfile.Dispenser, check func() error, known options) error
 		}
 	}
 	return nil
+}
+
+// blocks says where options belong, for one that is written in another block.
+var blocks = []struct{ place, options string }{
+	{"the bonafide_webhooks block of the global options, at the top of the Caddyfile", "encryption_key heartbeat min_free_disk notify retention store"},
+	{"a site's bonafide_webhooks block", "app_secret deliver endpoint_id events expect_every fields keep_headers max_body mode name secret secret_file sender timeout tolerance"},
+	{"the block of a deliver line", "app_secret concurrency events header ordered rate retry_for route timeout when"},
+	{"the block of a notify line", "after"},
+	{"a fields block", "created_at envelope external_id type"},
+	{"a bonafide_inspector block", "read_only user"},
+}
+
+// refuse explains why name is not one of these options.
+func (known options) refuse(name string) error {
+	for _, block := range blocks {
+		if slices.Contains(strings.Fields(block.options), name) {
+			return fmt.Errorf("%s is not an option here; it goes in %s", name, block.place)
+		}
+	}
+	shown := "on this line"
+	if optionLike.MatchString(name) {
+		shown = strconv.Quote(name)
+	}
+	names := slices.Sorted(maps.Keys(known))
+	if meant, near := human.Nearest(name, names); near {
+		return fmt.Errorf("unknown option %s; did you mean %s?", shown, meant)
+	}
+	return fmt.Errorf("unknown option %s; the options here are %s", shown, strings.Join(names, ", "))
 }
 
 func repeatable(o option) option {

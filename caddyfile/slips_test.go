@@ -2,6 +2,7 @@ package caddyfile_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -63,6 +64,45 @@ func TestSlipsInJSONFailTheLoad(t *testing.T) {
 			{"handler":"bonafide_webhooks","path":"/hook","secret":[%q],%s}]}]}}}}}`, secret, fields))
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s\nwant %q, got %v", fields, want, err)
+		}
+	}
+}
+
+func TestAMisplacedOptionIsToldItsPlace(t *testing.T) {
+	blocks := map[string]string{
+		"global options":     "{\nbonafide_webhooks {\n%s\n}\n}",
+		"a site's":           endpoint("%s"),
+		"a deliver line":     endpoint("deliver app :1 {;%s;}"),
+		"a notify line":      "{\nbonafide_webhooks {\nnotify http://localhost:1 {\n%s\n}\n}\n}",
+		"a fields block":     endpoint("fields {;%s;}"),
+		"bonafide_inspector": site("bonafide_inspector {;%s;}"),
+	}
+	refusal := func(block, option string) string {
+		_, err := adapt(fmt.Sprintf(block, option))
+		return fmt.Sprint(err)
+	}
+	// The error for a made-up option lists the block's real ones, so a new option is tested too.
+	optionsOf := func(block string) []string {
+		_, list, found := strings.Cut(refusal(block, "zzzzzzzz"), "the options here are ")
+		if !found {
+			t.Fatalf("no options are listed for %q", block)
+		}
+		list, _, _ = strings.Cut(list, ", at ")
+		return strings.Split(list, ", ")
+	}
+	for place, block := range blocks {
+		elsewhere := blocks["a fields block"]
+		if block == elsewhere {
+			elsewhere = blocks["a site's"]
+		}
+		for _, option := range optionsOf(block) {
+			want := place
+			if slices.Contains(optionsOf(blocks["a site's"]), option) {
+				want = "a site's" // deliver shares some
+			}
+			if got := refusal(elsewhere, option); !strings.Contains(got, want) {
+				t.Errorf("%s: want %q, got %s", option, want, got)
+			}
 		}
 	}
 }
