@@ -22,19 +22,21 @@ var dateLayouts = []string{
 	"2 Jan 2006", "2 January 2006", "2-Jan-2006", "Jan 2 2006", "January 2 2006", "Mon 2 Jan 2006", "Mon Jan 2 2006",
 }
 
-var clockLayouts = []string{"15:04", "15:04:05", "3:04pm", "3:04:05pm"}
+var clockLayouts = []string{"15:04", "15:04:05", "3pm", "3:04pm", "3:04:05pm"}
 
 var namedDays = map[string]int{"yesterday": -1, "today": 0, "": 0, "tomorrow": 1}
 
 // These match text in lower case.
 var (
 	// dateClockZone has an empty date or zone where there is none.
-	dateClockZone = regexp.MustCompile(`^(.*?)(?:^|,? (?:at )?|t)(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?) ?(.*)$`)
+	dateClockZone = regexp.MustCompile(`^(.*?)(?:^|,? (?:at )?|t)(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?|\d\d? ?[ap]m) ?(.*)$`)
 	// zoneOffset lets a zone's name follow, as Go prints it.
 	zoneOffset = regexp.MustCompile(`^(?:utc|gmt)?([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?(?: [a-z]+)?$`)
 	zoneName   = regexp.MustCompile(`^[a-z]{2,5}$`)
-	yearLast   = regexp.MustCompile(`^\d\d?[-/.]\d\d?([-/.](\d\d|\d{4}))?$`)
-	unixTime   = regexp.MustCompile(`^@?(\d{10})(?:(\d{3})|\.(\d+))?$`)
+	// signlessOffset is what a query leaves of an offset, since it reads + as a space.
+	signlessOffset = regexp.MustCompile(`^\d\d:?\d\d$`)
+	yearLast       = regexp.MustCompile(`^\d\d?[-/.]\d\d?([-/.](\d\d|\d{4}))?$`)
+	unixTime       = regexp.MustCompile(`^@?(\d{10})(?:(\d{3})|\.(\d+))?$`)
 )
 
 var errNotTime = errors.New(`is not a time; write 2h, 7d, yesterday, 2027-01-31, "2027-01-31 12:00" or 2027-01-31T12:00:00Z`)
@@ -128,6 +130,8 @@ func parseZone(text string, local *time.Location) (*time.Location, error) {
 	case parts != nil:
 		offset, err := time.ParseDuration(parts[1] + parts[2] + "h" + cmp.Or(parts[3], "0") + "m")
 		return time.FixedZone("", int(offset.Seconds())), err
+	case signlessOffset.MatchString(text):
+		return nil, errors.New("has an offset with no sign; in a URL or a form, write + as %2B")
 	case zoneName.MatchString(text):
 		return nil, errors.New("has a zone's abbreviation, which several zones may share; write UTC, or an offset such as +02:00")
 	default:
