@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -28,7 +29,12 @@ func (e *LineError) Error() string { return fmt.Sprintf("line %d is damaged: %v"
 // them or put them in an array. It goes on past a damaged one.
 func Read(from io.Reader) Source {
 	return func(yield func(*Record, error) bool) {
-		for p, err := range passages(from) {
+		file := bufio.NewReader(from)
+		if err := checkKind(file); err != nil {
+			yield(nil, err)
+			return
+		}
+		for p, err := range passages(file) {
 			if err != nil {
 				yield(nil, err)
 				return
@@ -37,6 +43,24 @@ func Read(from io.Reader) Source {
 				return
 			}
 		}
+	}
+}
+
+// checkKind refuses the binary files that are taken for an export, each line of which would count as a damaged record.
+func checkKind(file *bufio.Reader) error {
+	const backupStart = "bonafide-backup "
+	start, err := file.Peek(len(backupStart))
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return fmt.Errorf("reading line 1: %w", err)
+	case string(start) == backupStart:
+		return errors.New("this is a backup, not an export; load it with restore FILE --store DIR, and replay from --store DIR")
+	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
+		return errors.New("the file is gzipped; pipe it through gunzip, and give --file -")
+	case bytes.HasPrefix(start, []byte("PK\x03\x04")):
+		return errors.New("the file is a zip archive; unzip it first")
+	default:
+		return nil
 	}
 }
 

@@ -49,3 +49,16 @@ func TestACutRecordCostsOnlyItself(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherKindOfFileIsOneError(t *testing.T) {
+	for start, want := range map[string]string{
+		"bonafide-backup 2": "this is a backup",
+		"\x1f\x8b\x08":      "gunzip",
+		"PK\x03\x04":        "unzip it",
+	} {
+		got := drain(Read(strings.NewReader(start + "\n\x00\x01\n\x02\n")))
+		if len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("%q gave %q", start, got)
+		}
+	}
+}
