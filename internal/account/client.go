@@ -48,7 +48,10 @@ func NewClient(key, baseURL string) (*Client, error) {
 		return nil, errors.New("BONA_FIDE_API_KEY is not set to one API key; export it first")
 	}
 	base, err := url.Parse(cmp.Or(signature.Trim(baseURL), defaultURL))
-	if err != nil || base.Host == "" || !SafeForCredentials(base) {
+	if err != nil || base.Host == "" {
+		return nil, errors.New("BONA_FIDE_API_URL is not a whole URL; start it with https://")
+	}
+	if !SafeForCredentials(base) {
 		return nil, errors.New("BONA_FIDE_API_URL must be an https:// URL or a loopback one, since the API key is sent there")
 	}
 	// With no connection to reuse, the transport has no ground to repeat a call.

@@ -146,7 +146,10 @@ func (c *connection) adminClient() (*api.Client, error) {
 
 func (c *connection) inspectorClient() (*api.Client, error) {
 	base, err := url.Parse(strings.TrimSpace(c.inspectorURL()))
-	if err != nil || base.Host == "" || !account.SafeForCredentials(base) {
+	if err != nil || base.Host == "" {
+		return nil, errors.New("--url is not a whole URL; write it as in https://app.example.com/inspector or http://localhost:8080/inspector")
+	}
+	if !account.SafeForCredentials(base) {
 		return nil, errors.New("--url must be an https:// URL or a loopback one, since credentials and contracts travel over it")
 	}
 	if base.RawQuery != "" {

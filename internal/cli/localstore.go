@@ -76,7 +76,7 @@ func (c *connection) location() (gateway.Location, error) {
 		if !c.createsStore {
 			return gateway.Location{}, fmt.Errorf("there is no store in %s; the default one is bonafide/ in Caddy's data directory (see: caddy environ)", c.store)
 		} else if len(entries) > 1 { // one may be lost+found
-			return gateway.Location{}, fmt.Errorf("%s holds other files; restore into a new or empty directory", c.store)
+			return gateway.Location{}, fmt.Errorf("%s has other files; restore into a new or empty directory", c.store)
 		}
 	}
 	// Opening a store writes to it, and Caddy could not open another user's files afterwards.
