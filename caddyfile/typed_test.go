@@ -60,6 +60,7 @@ func TestJSONValuesAsTheyAreTyped(t *testing.T) {
 		},
 		{new(module.App), `{"retention":"-1s"}`, `{"retention":-1000000000}`},
 		{new(module.App), `{"retention":null}`, `{}`},
+		{new(module.Handler), `{"deliver":[{"rate":50}]}`, "rate cannot be this JSON number; its type is string"},
 		{new(module.App), `{"retention":"1m"}`, "retention has an m that could be minutes or months"},
 		{new(module.Handler), `{"events":[""]}`, "events is blank"},
 		{new(module.Handler), `{"deliver":[{"retries":1}]}`, `unknown field "retries"`},

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +17,8 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/rig"
 )
 
@@ -160,6 +163,19 @@ func TestCELsFailuresAreNamedWithoutTheirValues(t *testing.T) {
 		_, err := matcher.MatchWithError(r)
 		if err == nil || !strings.HasSuffix(withoutValues(err).Error(), ": "+want) {
 			t.Errorf("%s: got %v, want %s", expression, err, want)
+		}
+	}
+}
+
+func TestWhenMayBeTheTestModeAlone(t *testing.T) {
+	app := provisionApp(t, "http://:8001 {\nbonafide_webhooks /hook {\nsecret whsec_c2VjcmV0LXNlY3JldC1zZWNyZXQtc2VjcmV0\n"+
+		"deliver app localhost:1 {\nwhen {http.bonafide.test_mode}\n}\n}\n}")
+	when := app.handlers[0].endpoint.Destinations[0].When
+	for mode, want := range map[event.Mode]bool{event.Test: true, event.Live: false} {
+		r := &http.Request{URL: &url.URL{Path: "/hook"}, Header: http.Header{}}
+		got, err := when(r, dedup.Key{ID: "a"}, event.Facts{Mode: mode}, nil)
+		if err != nil || got != want {
+			t.Errorf("a %s event: got %v, %v", mode, got, err)
 		}
 	}
 }

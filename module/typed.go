@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -91,10 +92,22 @@ func (f *listField) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+// unmarshalFields names a field of the wrong type as the config does, without the Go types on the way to it.
+func unmarshalFields[T any](data []byte, fields *T) error {
+	err := caddy.StrictUnmarshalJSON(data, fields)
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok || wrong.Field == "" {
+		return err
+	}
+	name := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
+	kind, _, _ := strings.Cut(wrong.Value, " ") // the value itself may follow, and be a secret
+	return fmt.Errorf("%s cannot be this JSON %s; its type is %s", name, kind, wrong.Type)
+}
+
 // UnmarshalJSON implements [json.Unmarshaler].
 func (a *App) UnmarshalJSON(data []byte) error {
 	type plain App
-	return caddy.StrictUnmarshalJSON(data, &struct {
+	return unmarshalFields(data, &struct {
 		*plain
 		Retention   *durationField `json:"retention"`
 		MinFreeDisk *sizeField     `json:"min_free_disk"`
@@ -108,7 +121,7 @@ func (a *App) UnmarshalJSON(data []byte) error {
 // UnmarshalJSON implements [json.Unmarshaler].
 func (s *Store) UnmarshalJSON(data []byte) error {
 	type plain Store
-	return caddy.StrictUnmarshalJSON(data, &struct {
+	return unmarshalFields(data, &struct {
 		*plain
 		Badger *textField `json:"badger"`
 	}{(*plain)(s), &textField{"the store's directory", &s.Badger, human.Path}})
@@ -117,7 +130,7 @@ func (s *Store) UnmarshalJSON(data []byte) error {
 // UnmarshalJSON implements [json.Unmarshaler].
 func (n *Notify) UnmarshalJSON(data []byte) error {
 	type plain Notify
-	return caddy.StrictUnmarshalJSON(data, &struct {
+	return unmarshalFields(data, &struct {
 		*plain
 		After *durationField `json:"after"`
 	}{(*plain)(n), typedDuration("after", &n.After)})
@@ -126,7 +139,7 @@ func (n *Notify) UnmarshalJSON(data []byte) error {
 // UnmarshalJSON implements [json.Unmarshaler].
 func (h *Heartbeat) UnmarshalJSON(data []byte) error {
 	type plain Heartbeat
-	return caddy.StrictUnmarshalJSON(data, &struct {
+	return unmarshalFields(data, &struct {
 		*plain
 		Interval *durationField `json:"interval"`
 	}{(*plain)(h), typedDuration("interval", &h.Interval)})
@@ -135,7 +148,7 @@ func (h *Heartbeat) UnmarshalJSON(data []byte) error {
 // UnmarshalJSON implements [json.Unmarshaler].
 func (h *Handler) UnmarshalJSON(data []byte) error {
 	type plain Handler
-	err := caddy.StrictUnmarshalJSON(data, &struct {
+	err := unmarshalFields(data, &struct {
 		*plain
 		KeepHeaders *listField     `json:"keep_headers"`
 		SecretFile  *textField     `json:"secret_file"`
@@ -161,7 +174,7 @@ func (h *Handler) UnmarshalJSON(data []byte) error {
 // UnmarshalJSON implements [json.Unmarshaler].
 func (d *Destination) UnmarshalJSON(data []byte) error {
 	type plain Destination
-	return caddy.StrictUnmarshalJSON(data, &struct {
+	return unmarshalFields(data, &struct {
 		*plain
 		Events   *listField     `json:"events"`
 		Timeout  *durationField `json:"timeout"`

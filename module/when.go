@@ -20,6 +20,9 @@ func (e *endpoint) compileWhen(ctx caddy.Context, d *delivery.Destination, expre
 		return nil
 	}
 	matcher := &caddyhttp.MatchExpression{Expr: expression}
+	if strings.TrimSpace(expression) == "{http.bonafide.test_mode}" {
+		matcher.Expr += " == true" // CEL cannot tell that a placeholder is a boolean
+	}
 	if err := matcher.Provision(ctx); err != nil {
 		return fmt.Errorf("when: %w", err)
 	}

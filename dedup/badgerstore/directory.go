@@ -23,7 +23,7 @@ const (
 	indexDir   = "index"
 )
 
-var errInUse = errors.New("another process has it open; stop that one, or give this one another directory")
+var errInUse = errors.New("another process has it open; stop that one, or use another directory (a command reaches a running gateway without --store)")
 
 // Exists reports whether dir has a store.
 func Exists(dir string) bool {

@@ -116,8 +116,8 @@ func readKeys(path string) (seal.Keys, error) {
 	}
 	var texts []string
 	for _, line := range lines {
-		line = signature.Trim(line)
-		if line != "" && !strings.HasPrefix(line, "#") {
+		trimmed := signature.Trim(line) // NewKeys needs the line as it is
+		if trimmed != "" && !strings.HasPrefix(trimmed, "#") {
 			texts = append(texts, line)
 		}
 	}

@@ -30,7 +30,7 @@ func (p Patterns) Validate() error {
 		}
 		_, err := path.Match(pattern, "")
 		if err != nil || !plainPattern.MatchString(pattern) {
-			return fmt.Errorf("type pattern %d is malformed; write patterns like envelope.completed or envelope.*, with no commas, and nothing negated", i+1)
+			return fmt.Errorf("type pattern %d is malformed; write patterns like envelope.completed or envelope.*, with no brackets or quotes around them, and nothing negated", i+1)
 		}
 	}
 	return nil
