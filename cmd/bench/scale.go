@@ -192,7 +192,7 @@ func queries(s *subject, first, last uint64) error {
 // scans times selections that match nothing, and so read every record.
 func (b *bench) scans(s *subject) error {
 	var worst time.Duration
-	for _, filter := range []string{"type=webhook.test", "signed_by=00000000", "endpoint=other"} {
+	for _, filter := range []string{"type=webhook.test", "signed_by=00000000", "mode=test"} {
 		took, err := get("http://" + s.caddy.Admin + "/bonafide/events?" + filter)
 		if err != nil {
 			return err
