@@ -17,21 +17,22 @@ type search struct {
 	dedup.Query
 	store  *Store
 	states stateSet
-	// vaults is true if the events need them.
-	vaults bool
+	// lists is true if the events are wanted, and not only their number.
+	lists bool
 	// digestsSuffice is true for a count that need decode no record.
 	digestsSuffice bool
-	visit          func(*dedup.Event)
-	found          int
+	// matched has the records of the stretch in hand, and events those of the earlier ones.
+	matched []*record
+	events  []*dedup.Event
+	found   int
 }
 
 // List implements [dedup.Store].
-func (s *Store) List(ctx context.Context, query dedup.Query) (events []*dedup.Event, err error) {
+func (s *Store) List(ctx context.Context, query dedup.Query) ([]*dedup.Event, error) {
 	q := s.newSearch(query)
-	q.vaults = true
-	q.visit = func(e *dedup.Event) { events = append(events, e) }
-	err = q.run(ctx)
-	return events, err
+	q.lists = true
+	err := q.run(ctx)
+	return q.events, err
 }
 
 // Count implements [dedup.Store].
@@ -49,7 +50,7 @@ func (s *Store) newSearch(query dedup.Query) *search {
 	if query.Unfinished && len(query.States) == 0 {
 		states = statesWhere(func(state dedup.State) bool { return !state.Finished() })
 	}
-	return &search{Query: query, store: s, states: states, vaults: len(query.Indexes) > 0, visit: func(*dedup.Event) {}}
+	return &search{Query: query, store: s, states: states}
 }
 
 // countsAlone reports whether the query is so plain that a span wholly within its bounds need not be read to count it.
@@ -78,11 +79,32 @@ func (q *search) run(ctx context.Context) error {
 	q.Before = min(cmp.Or(q.Before, head.Last+1), head.Last+1)
 	for err == nil && !q.over() {
 		err = q.store.withReader(func(x *index) error {
-			return x.view(func(v view) error { return q.advance(x, v) })
+			if err := x.view(func(v view) error { return q.advance(x, v) }); err != nil {
+				return err
+			}
+			return q.collect()
 		})
 		err = cmp.Or(err, ctx.Err())
 	}
 	return err
+}
+
+// collect gives the matched events their vaults. It reads the log forwards even for
+// a search that goes back, since the kernel reads ahead, which is several times as fast.
+func (q *search) collect() error {
+	for _, r := range q.matched {
+		q.events = append(q.events, r.Event)
+	}
+	if q.NewestFirst {
+		slices.Reverse(q.matched)
+	}
+	for _, r := range q.matched {
+		if err := q.store.loadVault(r); err != nil {
+			return err
+		}
+	}
+	q.matched = nil
+	return nil
 }
 
 // advance searches one stretch.
@@ -239,17 +261,17 @@ func (q *search) examineAll(v view, seqs []uint64, most int) error {
 }
 
 func (q *search) examine(r *record) error {
-	if len(q.Indexes) == 0 && !q.Matches(r.Event) {
-		return nil
-	}
-	if q.vaults {
+	if len(q.Indexes) > 0 { // which are compared with the vault's
 		if err := q.store.loadVault(r); err != nil {
 			return err
 		}
 	}
-	if len(q.Indexes) == 0 || q.Matches(r.Event) {
-		q.visit(r.Event)
-		q.found++
+	if !q.Matches(r.Event) {
+		return nil
+	}
+	q.found++
+	if q.lists {
+		q.matched = append(q.matched, r)
 	}
 	return nil
 }
