@@ -20,7 +20,10 @@ import (
 // docs/stored-data.md describes it.
 const Version = 2
 
-const magic = "bonafide-backup %d\n"
+// Prefix starts every backup, and its version follows.
+const Prefix = "bonafide-backup "
+
+const magic = Prefix + "%d\n"
 
 // entry is one frame of a backup: an event, a setting, or the end.
 type entry struct {

@@ -37,9 +37,9 @@ func queueKeysOf(e *dedup.Event) iter.Seq2[dedup.Queue, queueKey] {
 
 func queueKeyOf(e *dedup.Event, d *dedup.Delivery) queueKey {
 	k := queueKey{lane: d.Lane(), seq: e.Seq}
-	if k.lane != dedup.LaneFresh && len(d.Attempts) > 0 {
+	if last := d.LastAttempt(); k.lane != dedup.LaneFresh && last != nil {
 		k.due = d.Due
-		k.failedAt = d.Attempts[len(d.Attempts)-1].At
+		k.failedAt = last.At
 	}
 	return k
 }

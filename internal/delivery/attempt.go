@@ -147,9 +147,7 @@ func (w *worker) persist(write func() error) {
 func (w *worker) gaveUp(e *dedup.Event, reason string) {
 	w.logSparingly(slog.LevelError, "gave up on a delivery; it is kept for: caddy bonafide replay --state failed",
 		slog.String("id", e.ID), slog.String("reason", reason))
-	w.monitor.Notify(monitor.DeliveryFailed, map[string]string{
-		"endpoint": w.queue.Endpoint, "destination": w.queue.Destination, "id": e.ID, "type": e.Type, "reason": reason,
-	})
+	w.monitor.NotifyFailed(w.queue, e.ID, e.Type, reason)
 }
 
 func (w *worker) announce(down bool, answer Answer) {

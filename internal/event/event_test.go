@@ -1,8 +1,6 @@
 package event
 
 import (
-	"bytes"
-	"compress/gzip"
 	"strings"
 	"testing"
 	"time"
@@ -42,14 +40,11 @@ func TestPatterns(t *testing.T) {
 
 func TestReadWithinCountsDecompressedBytes(t *testing.T) {
 	const plain = `{"type":"a.b"}`
-	var body bytes.Buffer
-	writer := gzip.NewWriter(&body)
-	_, _ = writer.Write([]byte(plain))
-	_ = writer.Close()
-	if facts, fits := BonaFide.ReadWithin(nil, body.Bytes(), int64(len(plain))); !fits || facts.Type != "a.b" {
+	body := Gzip([]byte(plain))
+	if facts, fits := BonaFide.ReadWithin(nil, body, int64(len(plain))); !fits || facts.Type != "a.b" {
 		t.Errorf("at the limit: got %+v, %v", facts, fits)
 	}
-	if _, fits := BonaFide.ReadWithin(nil, body.Bytes(), int64(len(plain))-1); fits {
+	if _, fits := BonaFide.ReadWithin(nil, body, int64(len(plain))-1); fits {
 		t.Error("a byte over the limit fits")
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"io"
 	"iter"
 
+	"github.com/bonafide-webhooks/caddy-bonafide/dedup/backup"
+	"github.com/bonafide-webhooks/caddy-bonafide/internal/event"
 	"github.com/bonafide-webhooks/caddy-bonafide/internal/human"
 )
 
@@ -48,14 +50,13 @@ func Read(from io.Reader) Source {
 
 // checkKind refuses the binary files that are taken for an export, each line of which would count as a damaged record.
 func checkKind(file *bufio.Reader) error {
-	const backupStart = "bonafide-backup "
-	start, err := file.Peek(len(backupStart))
+	start, err := file.Peek(len(backup.Prefix))
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return fmt.Errorf("reading line 1: %w", err)
-	case string(start) == backupStart:
+	case string(start) == backup.Prefix:
 		return errors.New("this is a backup, not an export; load it with restore FILE --store DIR, and replay from --store DIR")
-	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
+	case event.Gzipped(start):
 		return errors.New("the file is gzipped; pipe it through gunzip, and give --file -")
 	case bytes.HasPrefix(start, []byte("PK\x03\x04")):
 		return errors.New("the file is a zip archive; unzip it first")

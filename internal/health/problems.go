@@ -109,14 +109,11 @@ func (r rules) store() {
 func failuresOf(events []*dedup.Event, destination string) (failures monitor.Streak) {
 	for _, e := range events {
 		d := e.Delivery(destination)
-		if len(d.Attempts) == 0 {
+		last := d.LastAttempt()
+		if last == nil || last.Succeeded() || last.At < d.Since {
 			continue
 		}
-		last := d.Attempts[len(d.Attempts)-1]
-		if last.Succeeded() || last.At < d.Since {
-			continue
-		}
-		failures.Add(last.At, monitor.AnswerName(last), monitor.TypeName(e.Type))
+		failures.Add(last.At, monitor.AnswerName(*last), monitor.TypeName(e.Type))
 		failures.Since = min(failures.Since, failingSince(e, d))
 	}
 	return failures

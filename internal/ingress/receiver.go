@@ -155,8 +155,6 @@ func (rc *Receiver) reportUndecided(a *dedup.Arrival) {
 		rc.monitor.LogSparingly(slog.LevelError, queue.String(), "an event was not sent; it is kept for: caddy bonafide replay --state failed",
 			slog.String("endpoint", queue.Endpoint), slog.String("destination", queue.Destination),
 			slog.String("id", a.Key.ID), slog.String("reason", u.Reason))
-		rc.monitor.Notify(monitor.DeliveryFailed, map[string]string{
-			"endpoint": queue.Endpoint, "destination": queue.Destination, "id": a.Key.ID, "type": a.Facts.Type, "reason": u.Reason,
-		})
+		rc.monitor.NotifyFailed(queue, a.Key.ID, a.Facts.Type, u.Reason)
 	}
 }

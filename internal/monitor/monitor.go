@@ -94,6 +94,13 @@ func (m *Monitor) Notify(name string, data map[string]string) {
 	}
 }
 
+// NotifyFailed queues the [DeliveryFailed] notice of one event.
+func (m *Monitor) NotifyFailed(queue dedup.Queue, id, eventType, reason string) {
+	m.Notify(DeliveryFailed, map[string]string{
+		"endpoint": queue.Endpoint, "destination": queue.Destination, "id": id, "type": eventType, "reason": reason,
+	})
+}
+
 // Notices returns the queue that Notify fills.
 func (m *Monitor) Notices() <-chan Notice { return m.notices }
 
